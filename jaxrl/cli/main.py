@@ -1,0 +1,72 @@
+"""Pick a command, run it, and turn failures into one line and an exit code.
+
+A command is the module `jaxrl.cli.<name>`, with `configure(parser)` and `run(args)`. `run` may
+return an exit code. It imports heavy libraries itself, so that `--help` stays quick.
+"""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import jaxrl
+from jaxrl.cli.parser import Parser
+
+COMMANDS = {
+    "evaluate": "Score an agent, audit its value predictions or film it.",
+    "train": "Train PPO, with or without truncated value heads.",
+    "sweep": "Evaluate many checkpoints, protocols and temperatures.",
+    "report": "Turn results, training logs or score tables into tables and a page.",
+    "convert": "Save an imported agent in jaxrl's own format.",
+    "benchmark": "Measure agent steps per second and show where the time goes.",
+    "data": "Inspect, collect, mix and export trajectories.",
+    "shift": "Study: does an agent survive a distribution shift?",
+    "imitate": "Study: is an imitator copying its last action?",
+    "vote": "Study: acting under moral uncertainty.",
+}
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if argv and argv[0] in COMMANDS:
+        return run_command(argv[0], argv[1:], prog=f"jaxrl {argv[0]}")
+    parser = Parser(prog="jaxrl", description=jaxrl.__doc__)
+    parser.add_argument("--version", action="version", version=jaxrl.__version__)
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    try:
+        parser.parse_args(argv)
+    except ValueError as error:
+        return _complain(error, BAD_INPUT)
+    parser.print_help(sys.stderr)
+    return BAD_INPUT
+
+
+def run_command(name: str, argv: Sequence[str], *, prog: str) -> int:
+    """Run one command. With JAXRL_TRACEBACK=1 in the environment, errors propagate instead."""
+    try:
+        command = importlib.import_module(f"jaxrl.cli.{name}")
+        parser = Parser(prog=prog, description=COMMANDS[name])
+        command.configure(parser)
+        return command.run(parser.parse_args(argv)) or 0
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader left, as `head` does. Stop Python from failing again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (ValueError, OSError, RuntimeError, FloatingPointError, MemoryError) as error:
+        if os.environ.get("JAXRL_TRACEBACK"):
+            raise
+        return _complain(error, BAD_INPUT if isinstance(error, ValueError | OSError) else FAILED)
+
+
+def _complain(error: BaseException, code: int) -> int:
+    message = str(error) or type(error).__name__
+    if isinstance(error, OSError) and error.strerror:
+        message = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    print("error:", " ".join(message.split()), file=sys.stderr)
+    return code

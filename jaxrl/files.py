@@ -1,0 +1,150 @@
+"""Writing files atomically, and reading them without trusting them."""
+
+import contextlib
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl.settings import differences, require, to_plain
+
+PathLike = str | os.PathLike[str]
+
+MAX_UNPACKED_BYTES = 2**31
+MAX_JSON_BYTES = 2**28
+_PARTIAL = ".partial-"
+
+
+@contextlib.contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary name beside `path`, with its suffix; rename it there on success."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name}")
+    try:
+        yield temporary
+        os.replace(temporary, path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: PathLike, value: Any) -> None:
+    write_text(path, json.dumps(to_plain(value), indent=1, allow_nan=False) + "\n")
+
+
+def read_json(path: PathLike) -> dict[str, Any]:
+    """Read a JSON object, in any Unicode encoding."""
+    path = Path(path)
+    require(path.stat().st_size <= MAX_JSON_BYTES, f"{path} is larger than 256 MiB")
+    try:
+        value = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from None
+    require(isinstance(value, dict), f"{path} does not hold a JSON object")
+    return value
+
+
+def check_format(found: object, newest: int, source: PathLike) -> None:
+    """Refuse a format version that this release does not know."""
+    require(type(found) is int and found >= 1, f"{source} has no jaxrl format version")
+    require(
+        found in range(1, newest + 1),
+        f"{source} has format {found}, and this release reads up to {newest}; upgrade jaxrl",
+    )
+
+
+def write_arrays(path: PathLike, arrays: Mapping[str, Any], *, compress: bool = False) -> None:
+    """Write an `.npz` file that holds no pickle."""
+    save = np.savez_compressed if compress else np.savez
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        save(file, allow_pickle=False, **arrays)
+
+
+def read_arrays(path: PathLike, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """Read an `.npz` file, or `only` some of its arrays. Refuses pickles and oversized content."""
+    with open(path, "rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
+                members = {k: m for k, m in members.items() if only is None or k in only}
+                unpacked = sum(member.file_size for member in members.values())
+                require(unpacked <= MAX_UNPACKED_BYTES, "it unpacks to more than 2 GiB")
+                return {name: _read_array(archive, member) for name, member in members.items()}
+        except (*DAMAGED, SyntaxError) as error:
+            raise ValueError(f"{path} is not a readable .npz file: {error}") from None
+
+
+# What the standard library raises on a damaged zip or gzip stream.
+DAMAGED = (ValueError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    data = archive.read(member)  # Reading it whole checks its CRC before anything parses it.
+    with archive.open(member) as stream:
+        version = np.lib.format.read_magic(stream)
+        require(version == (1, 0), f"{member.filename} has an unusual header")
+        shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        start = stream.tell()
+    require(not dtype.hasobject, f"{member.filename} holds Python objects")
+    require(
+        math.prod(shape) * dtype.itemsize == len(data) - start, f"{member.filename} is cut short"
+    )
+    array = np.frombuffer(data, dtype, math.prod(shape), start)
+    return array.reshape(shape, order="F" if fortran else "C").copy()
+
+
+@contextlib.contextmanager
+def claim_folder(
+    folder: PathLike, settings: Mapping[str, Any], *, name: str = "settings.json"
+) -> Iterator[Path]:
+    """Own an output folder for one run, which may be resuming an earlier one.
+
+    A new or empty folder gets `settings`, under `name`. Refused: a folder that another run is
+    using, one made with other settings, and one that holds something else.
+    """
+    import filelock
+
+    folder = Path(folder)
+    require(folder.is_dir() or not folder.exists(), f"{folder} is a file; the output is a folder")
+    record = folder / name
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        require(
+            record.exists() or all(p.name.startswith(".") for p in folder.iterdir()),
+            f"{folder} already holds other files; choose a new or empty folder",
+        )
+        lock = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(f"{folder} is in use by another run") from None
+    except OSError as error:
+        raise ValueError(f"cannot write to {folder}: {error.strerror}") from None
+    with lock:
+        if record.exists():
+            changed = differences(read_json(record), to_plain(settings))
+            require(
+                not changed,
+                f"{folder} was made with other settings (its {'; '.join(changed[:4])}); "
+                "choose another folder",
+            )
+        else:
+            write_json(record, settings)
+        for leftover in folder.glob(f"{_PARTIAL}*"):
+            if leftover.is_file():
+                leftover.unlink()
+        yield folder

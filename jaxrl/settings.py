@@ -1,0 +1,145 @@
+"""Frozen dataclasses as settings: documented fields, and checked reading from text and JSON."""
+
+import dataclasses
+import difflib
+import json
+import math
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+T = TypeVar("T")
+
+_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+_NOUNS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+
+
+def setting(default: T, help: str) -> T:
+    """A dataclass field with the sentence that `--help` shows for it."""
+    return dataclasses.field(default=default, metadata={"help": help})
+
+
+def require(condition: object, message: str) -> None:
+    """Refuse a user's input with `message` unless `condition` holds."""
+    if not condition:
+        raise ValueError(message)
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> ValueError:
+    """The error for a name that is not among `known`, with the nearest one as a suggestion."""
+    known = list(known)
+    by_lower = {option.lower(): option for option in known}
+    near = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
+    hint = f"did you mean {by_lower[near[0]]!r}?" if near else f"choose from {', '.join(known)}"
+    return ValueError(f"unknown {kind} {name!r}; {hint}")
+
+
+def to_plain(value: Any) -> Any:
+    """Settings as the dicts, lists and scalars that JSON would give back."""
+    return json.loads(json.dumps(value, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return value.tolist()  # NumPy scalars and arrays.
+
+
+def from_plain(cls: type[T], plain: Any) -> T:
+    """Rebuild the dataclass `cls` from parsed JSON or TOML, checking every name and type."""
+    require(isinstance(plain, Mapping), f"expected the settings of a {cls.__name__}")
+    hints = typing.get_type_hints(cls)
+    fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    values = {}
+    for name, value in plain.items():
+        if name not in fields:
+            raise unknown("setting", name, fields)
+        try:
+            values[name] = convert(value, hints[name])
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    for name, field in fields.items():
+        optional = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
+        require(optional or name in values, f"the setting {name!r} is missing")
+    return cls(**values)
+
+
+def convert(value: Any, annotation: Any) -> Any:
+    """Check a parsed JSON value against a type annotation; lists become tuples."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if annotation is Any:
+        return value
+    if origin in (typing.Union, types.UnionType):
+        return None if value is None and type(None) in args else convert(value, args[0])
+    if origin is Literal:
+        if value not in args:
+            raise unknown("choice", value, map(str, args))
+        return value
+    if origin is tuple:
+        require(isinstance(value, list | tuple), f"expected a list, got {value!r}")
+        kinds = args[:1] * len(value) if args[-1] is Ellipsis else args
+        require(len(kinds) == len(value), f"expected {len(kinds)} values, got {len(value)}")
+        return tuple(convert(item, kind) for item, kind in zip(value, kinds, strict=True))
+    if dataclasses.is_dataclass(annotation):
+        return from_plain(annotation, value)  # type: ignore[arg-type]
+    if annotation is float and type(value) is int and abs(value) < 1e300:
+        value = float(value)
+    if annotation is int and type(value) is float and value.is_integer():
+        value = int(value)
+    fits = type(value) is annotation and (annotation is not float or math.isfinite(value))
+    require(fits, f"expected {_NOUNS.get(annotation, annotation)}, got {value!r}")
+    return value
+
+
+def parse_text(text: str, annotation: Any) -> Any:
+    """Read what a user typed: `none`, `true`, `1e6`, `10_000`, or `a,b` for a tuple."""
+    return convert(_guess(text.strip(), annotation), annotation)
+
+
+def _guess(text: str, annotation: Any) -> Any:
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin in (typing.Union, types.UnionType):
+        return None if text.lower() == "none" else _guess(text, args[0])
+    if origin is Literal:
+        return {str(arg).lower(): arg for arg in args}.get(text.lower(), text)
+    if origin is tuple:
+        return [_guess(part.strip(), args[0]) for part in text.split(",") if part.strip()]
+    if annotation is bool and text.lower() in _TRUE + _FALSE:
+        return text.lower() in _TRUE
+    if annotation in (int, float):
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+    return text
+
+
+def as_text(value: Any) -> str:
+    """A value as `parse_text` would read it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def placeholder(annotation: Any) -> str:
+    """How `--help` shows a value of this type."""
+    origin, args = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return "{" + ",".join(map(str, args)) + "}"
+    if origin is not None:
+        return placeholder(args[0]) + (",..." if origin is tuple else "")
+    return {bool: "BOOL", int: "N", float: "X"}.get(annotation, "TEXT")
+
+
+def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+    """One phrase per setting that differs, such as `seed is 1, not 2`. Nested names are dotted."""
+    found = []
+    for name in {**stored, **wanted}:
+        old, new = stored.get(name), wanted.get(name)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            found += [f"{name}.{phrase}" for phrase in differences(old, new)]
+        elif old != new:
+            found.append(f"{name} is {as_text(old)[:40]}, not {as_text(new)[:40]}")
+    return found

@@ -1,0 +1,1 @@
+"""Self-contained studies, each with its own worlds and learners."""

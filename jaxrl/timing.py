@@ -1,0 +1,38 @@
+"""Measuring time: phases of one run, and contenders side by side."""
+
+import collections
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping
+
+
+class Stopwatch:
+    """Charges the time since the last `lap` to a named phase."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = collections.defaultdict(float)
+        self._last = time.perf_counter()
+
+    def lap(self, phase: str) -> None:
+        now = time.perf_counter()
+        self.seconds[phase] += now - self._last
+        self._last = now
+
+
+def interleaved_medians(
+    contenders: Mapping[str, Callable[[], Mapping[str, float]]], *, repeats: int = 3
+) -> dict[str, dict[str, float]]:
+    """Run the contenders in turn, `repeats` times over, and give the median of each figure.
+
+    Taking turns spreads the machine's changing load evenly, so ratios are worth comparing.
+    """
+    runs: dict[str, list[Mapping[str, float]]] = {name: [] for name in contenders}
+    for repeat in range(repeats):
+        for name, measure in contenders.items():
+            print(f"run {repeat + 1} of {repeats}: {name}", file=sys.stderr, flush=True)
+            runs[name].append(measure())
+    return {
+        name: {key: statistics.median(run[key] for run in figures) for key in figures[0]}
+        for name, figures in runs.items()
+    }
