@@ -1,0 +1,64 @@
+"""The mean of one sample, with its standard error and Student-t interval."""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxrl.settings import require
+
+_Z = 1.959963984540054  # The normal distribution's 97.5% point.
+
+
+class SampleMean(NamedTuple):
+    """One observation shows no spread, so its `stderr` and `ci95` are None."""
+
+    mean: float
+    stderr: float | None
+    ci95: tuple[float, float] | None
+    size: int
+
+
+def sample_mean(values: ArrayLike) -> SampleMean:
+    """Summarise independent observations, such as the scores of episodes or of training runs."""
+    sample = np.asarray(values, dtype=float)
+    require(sample.ndim == 1 and sample.size, "expected a list of at least one value")
+    require(np.isfinite(sample).all(), "the values must be finite")
+    mean, size = float(sample.mean()), sample.size
+    if size == 1:
+        return SampleMean(mean, None, None, size)
+    stderr = float(sample.std(ddof=1)) / math.sqrt(size)
+    half = t_critical(size - 1) * stderr
+    return SampleMean(mean, stderr, (mean - half, mean + half), size)
+
+
+@functools.lru_cache(maxsize=256)
+def t_critical(degrees: int) -> float:
+    """Student's 97.5% point. Importing SciPy for it would slow the start of every evaluation."""
+    if degrees > 100:  # Abramowitz and Stegun 26.7.5, which is good to 1e-10 here.
+        terms = (
+            _Z,
+            (_Z**3 + _Z) / 4,
+            (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
+            (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
+            (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
+        )
+        return sum(term / degrees**power for power, term in enumerate(terms))
+    # With t = √degrees · tan(angle), the density of the angle is proportional to a cosine power.
+    wanted = 0.95 * _cosine_integral(degrees - 1, math.pi / 2)
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _cosine_integral(degrees - 1, angle) < wanted else (low, angle)
+    return math.sqrt(degrees) * math.tan(low)
+
+
+def _cosine_integral(power: int, angle: float) -> float:
+    """The integral of cos(x)**power from 0 to `angle`, by the reduction formula."""
+    sin, cos = math.sin(angle), math.cos(angle)
+    total = sin if power % 2 else angle
+    for n in range(2 + power % 2, power + 1, 2):
+        total = (cos ** (n - 1) * sin + (n - 1) * total) / n
+    return total

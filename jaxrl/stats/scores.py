@@ -1,0 +1,90 @@
+"""Published reference scores for Atari, and the scales built on them. Games are ROM ids."""
+
+import csv
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxrl.settings import require, unknown
+
+SUITES = ("atari-57", "atari-100k", "atari-5")
+
+_ATARI_100K = (
+    "alien amidar assault asterix bank_heist battle_zone boxing breakout chopper_command "
+    "crazy_climber demon_attack freeway frostbite gopher hero jamesbond kangaroo krull "
+    "kung_fu_master ms_pacman pong private_eye qbert road_runner seaquest up_n_down"
+)
+
+
+def _rows(table: str) -> list[dict[str, str]]:
+    text = (Path(__file__).parent / "tables" / f"{table}.csv").read_text(encoding="utf-8")
+    return list(csv.DictReader(line for line in text.splitlines() if not line.startswith("#")))
+
+
+@functools.cache
+def _column(table: str, name: str) -> dict[str, float]:
+    return {row["game"]: float(row[name]) for row in _rows(table)}
+
+
+@functools.cache
+def _subsets() -> dict[str, dict[str, float]]:
+    subsets: dict[str, dict[str, float]] = {}
+    for row in _rows("subsets"):
+        subsets.setdefault(row["subset"], {})[row["game"]] = float(row["weight"])
+    return subsets
+
+
+def suite_games(suite: str) -> list[str]:
+    """The ROM ids of one of `SUITES`."""
+    if suite not in SUITES:
+        raise unknown("suite", suite, SUITES)
+    if suite == "atari-100k":
+        return _ATARI_100K.split()
+    return list(_column("human", "human") if suite == "atari-57" else _subsets()[suite])
+
+
+def human_normalised(game: str, score: ArrayLike) -> Any:
+    """(score - random) / (human - random), so 1 is the human tester. None without a reference.
+
+    A number gives a float and an array gives an array.
+    """
+    return _normalised(game, score, _column("human", "human"))
+
+
+def record_normalised(game: str, score: ArrayLike) -> Any:
+    """(score - random) / (record - random), so 1 is the world record. None without a reference."""
+    return _normalised(game, score, _column("records", "record"))
+
+
+def _normalised(game: str, score: ArrayLike, top: Mapping[str, float]) -> Any:
+    if game not in top:
+        return None
+    random = _column("human", "random")[game]
+    scaled = (np.asarray(score, dtype=float) - random) / (top[game] - random)
+    return scaled if scaled.ndim else float(scaled)
+
+
+def atari5_estimate(scores: Mapping[str, ArrayLike], *, subset: str = "atari-5") -> Any:
+    """The 57-game median human-normalised score (1 is human), estimated from a few raw scores.
+
+    `scores` maps games to numbers, or to arrays that broadcast together. The regression was
+    fitted to agents whose median exceeded 0.4, and its relative error on `atari-5` is 10.4%.
+    """
+    if subset not in _subsets():
+        raise unknown("subset", subset, _subsets())
+    weights = _subsets()[subset]
+    missing = [game for game in weights if game not in scores]
+    require(not missing, f"the {subset} estimate needs scores for {', '.join(missing)}")
+    exponent = np.zeros(())
+    for game, weight in weights.items():
+        # The weights were fitted to a table in which random play scores 0 on Video Pinball.
+        random = 0.0 if game == "video_pinball" else _column("human", "random")[game]
+        human = _column("human", "human")[game]
+        percent = 100 * (np.asarray(scores[game], dtype=float) - random) / (human - random)
+        exponent = exponent + weight * np.log10(1 + np.maximum(percent, 0))
+    estimate = (10**exponent - 1) / 100
+    return estimate if estimate.ndim else float(estimate)
