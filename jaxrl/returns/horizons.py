@@ -1,0 +1,70 @@
+"""Where value heads sit, and what lies between them."""
+
+import math
+
+import numpy as np
+
+from jaxrl.returns.arrays import Array, curve, from_zero, namespace, steps
+from jaxrl.settings import require, unknown
+
+MAX_HEADS = 4096
+MAX_HORIZON = 2**24  # The last whole number before float32 starts skipping some.
+
+
+def spaced_horizons(
+    num_heads: int, max_horizon: int, *, spacing: str = "geometric"
+) -> tuple[np.ndarray, np.ndarray]:  # [K] int32, [K] float32
+    """Distinct horizons from 0 to `max_horizon`, and their multiplicities.
+
+    Several points of a geometric series round to the same short horizon. A head's multiplicity is
+    how many did, and weights its loss in training.
+    """
+    if spacing not in ("geometric", "linear"):
+        raise unknown("spacing", spacing, ("geometric", "linear"))
+    require(
+        1 <= max_horizon <= MAX_HORIZON,
+        f"the longest horizon must be from 1 to {MAX_HORIZON}, got {max_horizon}",
+    )
+    most = min(max_horizon + 1, MAX_HEADS)
+    require(
+        2 <= num_heads <= most,
+        f"horizons up to {max_horizon} take from 2 to {most} heads, got {num_heads}",
+    )
+    if spacing == "linear":
+        horizons, counts = np.round(np.linspace(0, max_horizon, num_heads)), np.ones(num_heads)
+    else:
+        horizons, counts = _geometric(num_heads, max_horizon)
+    return horizons.astype(np.int32), counts.astype(np.float32)
+
+
+def _geometric(num_heads: int, max_horizon: int) -> tuple[np.ndarray, np.ndarray]:
+    # Checkpoints of the original do not store their horizons, so this search must be its search.
+    points, tried = num_heads, set()
+    while True:
+        series = np.round(np.geomspace(1, max_horizon + 1, points)) - 1
+        horizons, counts = np.unique(series, return_counts=True)
+        surplus = len(horizons) - num_heads
+        if surplus == 0:
+            return horizons, counts
+        if surplus > 0 and points in tried:
+            # The search is circling a count that no series gives. Thin out the far end.
+            drop = np.arange(-1 - surplus, -1)
+            return np.delete(horizons, drop), np.delete(counts, drop)
+        tried.add(points)
+        points += -1 if surplus > 0 else math.isqrt(num_heads)
+
+
+def interpolate(
+    values: Array,  # [..., K]
+    horizons: Array,  # [K], increasing.
+    at: Array,  # Any shape Q.
+) -> Array:  # [..., *Q]
+    """A value curve at other horizons: linear between heads, 0 at h = 0, flat past the last."""
+    xp = namespace(values, horizons, at)
+    values, horizons = curve(xp, values, horizons)
+    values, horizons = from_zero(xp, values), from_zero(xp, horizons)
+    at = xp.minimum(steps(xp, at, "horizons to interpolate at").astype(values.dtype), horizons[-1])
+    above = xp.maximum(xp.searchsorted(horizons, at), 1)
+    start, gap = horizons[above - 1], horizons[above] - horizons[above - 1]
+    share = (at - start) / xp.where(gap > 0, gap, 1)
+    return (1 - share) * values[..., above - 1] + share * values[..., above]

@@ -1,0 +1,105 @@
+"""Values under one discount, from a curve of values learned under another.
+
+The step V_b − V_a between two heads holds the rewards of steps a..b−1. Taking those rewards to be
+equal, a new discount γ scales it by Σγ^t / Σg^t over t = a..b−1, where g is the old discount.
+That is exact for adjacent horizons, and wherever the expected reward is steady between heads.
+"""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from jaxrl.returns.arrays import Array, curve, floats, from_zero, log_discount, namespace
+from jaxrl.settings import require
+
+
+def rediscount(
+    values: Array,  # [..., K], learned under `old_gamma`.
+    horizons: Array,  # [K], increasing.
+    *,
+    old_gamma: Array,
+    new_gamma: Array,
+) -> Array:  # [..., K]
+    """The same curve under `new_gamma`. Raising the discount amplifies noise, and warns."""
+    xp = namespace(values, horizons, old_gamma, new_gamma)
+    values, horizons = curve(xp, values, horizons)
+    return xp.cumsum(_increments(xp, values, horizons, old_gamma, new_gamma), axis=-1)
+
+
+def rediscount_min_error(
+    values: Array,  # [..., K]
+    horizons: Array,  # [K]
+    *,
+    std: Array,  # [..., K]; the uncertainty of each value.
+    old_gamma: Array,
+    new_gamma: Array,
+) -> Array:  # [...]
+    """The rediscounted value W_h at the head that best trades truncation against uncertainty.
+
+    That is the first h > 0 to minimise (γ^(h−1) W_H)² + std_h², where H is the longest horizon.
+    """
+    xp = namespace(values, horizons, std, old_gamma, new_gamma)
+    if namespace(new_gamma) is np:
+        require(new_gamma < 1, f"the minimum-error estimate needs new_gamma < 1, got {new_gamma}")
+    values, horizons = curve(xp, values, horizons)
+    new = xp.cumsum(_increments(xp, values, horizons, old_gamma, new_gamma), axis=-1)
+    tail = xp.exp(xp.maximum(horizons - 1, 0) * log_discount(new_gamma, "new_gamma"))
+    error = (tail * new[..., -1:]) ** 2 + _std(xp, std, values) ** 2
+    best = xp.argmin(xp.where(horizons == 0, xp.inf, error), axis=-1, keepdims=True)
+    return xp.take_along_axis(new, best, axis=-1)[..., 0]
+
+
+def rediscount_dcyc(
+    values: Array,  # [..., K]
+    horizons: Array,  # [K]
+    *,
+    std: Array,  # [..., K]
+    old_gamma: Array,
+    new_gamma: Array,
+    alpha: Array = 10.0,
+) -> Array:  # [...]
+    """The "don't count your chickens" value: rewards count less while their risk is unresolved.
+
+    The step up to head h is scaled by exp(−αρ/2), with ρ = (min_{j≥h} std_j)² / (0.0001 + V_h²).
+    """
+    xp = namespace(values, horizons, std, old_gamma, new_gamma, alpha)
+    values, horizons = curve(xp, values, horizons)
+    lasting = xp.minimum.accumulate(_std(xp, std, values)[..., ::-1], axis=values.ndim - 1)
+    risk = lasting[..., ::-1] ** 2 / (1e-4 + values**2)
+    increments = _increments(xp, values, horizons, old_gamma, new_gamma)
+    return xp.sum(increments * xp.exp(-alpha * risk / 2), axis=-1)
+
+
+def _increments(xp: Any, values: Array, horizons: Array, old: Array, new: Array) -> Array:
+    log_old, log_new = log_discount(old, "old_gamma"), log_discount(new, "new_gamma")
+    if namespace(old, new) is np and new > old:
+        require(old > 0, "values learned with old_gamma 0 say nothing about later rewards")
+        warnings.warn(
+            f"rediscounting from {old} up to {new} amplifies noise in the far heads", stacklevel=3
+        )
+    start = from_zero(xp, horizons)[:-1]
+    count = xp.maximum(horizons - start, 1)
+    # (γ/g)^a as one exponential, since each power alone underflows. The cap keeps 0 × it at 0.
+    cap = 0.75 * math.log(xp.finfo(values.dtype).max)
+    ratio = xp.exp(xp.minimum(start * (log_new - log_old), cap))
+    weights = ratio * _series(xp, log_new, count) / _series(xp, log_old, count)
+    return weights * xp.diff(from_zero(xp, values), axis=-1)
+
+
+def _series(xp: Any, log_gamma: Array, count: Array) -> Array:
+    """Σ γ^t over t < count. At γ = 1, its first-order expansion gives the right gradient too."""
+    one = log_gamma == 0
+    safe = xp.where(one, -1.0, log_gamma)
+    near_one = count * (1 + (count - 1) * log_gamma / 2)
+    return xp.where(one, near_one, xp.expm1(count * safe) / xp.expm1(safe))
+
+
+def _std(xp: Any, std: Array, values: Array) -> Array:
+    std = floats(xp, std, "std")
+    require(
+        std.shape in (values.shape, values.shape[-1:]),
+        f"std has shape {std.shape}, and values has shape {values.shape}",
+    )
+    return xp.broadcast_to(std, values.shape)
