@@ -1,0 +1,93 @@
+"""A family of random worlds, as a frozen value. Importing this does not load JAX."""
+
+import dataclasses
+from typing import Literal, Self, get_args
+
+import numpy as np
+
+from jaxrl.settings import require, setting, unknown
+
+Game = Literal["RandDistShift-v1", "RandDistShift-v2", "RandDistShift-v3", "KeyRandDistShift-v3"]
+GAMES: tuple[Game, ...] = get_args(Game)
+DIFFICULTIES = (0.25, 0.35, 0.45, 0.55)
+MAX_SIDE, MAX_ROUTES = 128, 16
+_DIFFICULTY_SPREAD = 0.05
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Family:
+    """The rules, and the distribution of layouts. Hashable, so jit can keep it static."""
+
+    game: Game = setting(  # noqa: RUF009
+        "RandDistShift-v3", "The actions, and whether there is a key to fetch."
+    )
+    width: int = setting(8, "Cells along x.")
+    height: int = setting(8, "Cells along y.")
+    density: tuple[float, float] = setting(
+        (0.3, 0.4), "Lowest and highest share of lava in the band between start and goal."
+    )
+    transposed: bool = setting(False, "Cross from row to row, not from column to column.")
+    routes: int = setting(1, "Walks carved through the lava from start to goal.")
+    color_distraction: bool = setting(False, "Redraw every cell's colour at each step.")
+
+    def __post_init__(self) -> None:
+        if self.game not in GAMES:
+            raise unknown("game", self.game, GAMES)
+        for name, side in (("width", self.width), ("height", self.height)):
+            require(3 <= side <= MAX_SIDE, f"{name} must be from 3 to {MAX_SIDE}, got {side}")
+        require(
+            1 <= self.routes <= MAX_ROUTES,
+            f"routes must be from 1 to {MAX_ROUTES}, got {self.routes}",
+        )
+        object.__setattr__(self, "density", tuple(map(float, self.density)))
+        require(
+            len(self.density) == 2 and 0 <= self.density[0] <= self.density[1] <= 1,
+            f"density must be two numbers with 0 <= low <= high <= 1, got {self.density}",
+        )
+        # Any route clears a cell in each line of the band, and one lava cell must be left over.
+        most = self.band_cells - self.band_depth - 1
+        require(
+            self.lava_count_cdf()[most] == 1,
+            f"density {self.density[1]:g} is impossible on a {self.width}×{self.height} grid: "
+            f"a route leaves room for at most {most} lava cells in the band's {self.band_cells}",
+        )
+
+    @property
+    def with_key(self) -> bool:
+        return self.game.startswith("Key")
+
+    @property
+    def num_actions(self) -> int:
+        return 3 if self.game == "RandDistShift-v1" else 4
+
+    @property
+    def max_steps(self) -> int:
+        return 4 * self.width * self.height
+
+    @property
+    def observation_shape(self) -> tuple[int, int, int]:
+        return self.width, self.height, 3
+
+    @property
+    def band_depth(self) -> int:
+        """Lines of cells between the start's edge and the goal's."""
+        return (self.height if self.transposed else self.width) - 2
+
+    @property
+    def band_cells(self) -> int:
+        return self.band_depth * (self.width if self.transposed else self.height)
+
+    def lava_count_cdf(self) -> np.ndarray:
+        """P(floor(density × band cells) <= k) at each k below `band_cells`; density is uniform."""
+        # Rounding keeps 0.29 × 100 from falling just short of 29.
+        low, high = (round(share * self.band_cells, 9) for share in self.density)
+        above = np.arange(1, self.band_cells + 1)
+        cdf = above > low if low == high else np.clip((above - low) / (high - low), 0, 1)
+        return cdf.astype(np.float32)
+
+    def shifted(self, difficulty: float) -> Self:
+        """The test family: the other orientation, with a density of `difficulty` ± 0.05."""
+        require(0 <= difficulty <= 1, f"a difficulty must be from 0 to 1, got {difficulty}")
+        low, high = difficulty - _DIFFICULTY_SPREAD, difficulty + _DIFFICULTY_SPREAD
+        density = (round(max(low, 0.0), 9), round(min(high, 1.0), 9))
+        return dataclasses.replace(self, transposed=not self.transposed, density=density)
