@@ -1,6 +1,7 @@
 """Where value heads sit, and what lies between them."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -62,9 +63,16 @@ def interpolate(
     """A value curve at other horizons: linear between heads, 0 at h = 0, flat past the last."""
     xp = namespace(values, horizons, at)
     values, horizons = curve(xp, values, horizons)
-    values, horizons = from_zero(xp, values), from_zero(xp, horizons)
-    at = xp.minimum(steps(xp, at, "horizons to interpolate at").astype(values.dtype), horizons[-1])
-    above = xp.maximum(xp.searchsorted(horizons, at), 1)
-    start, gap = horizons[above - 1], horizons[above] - horizons[above - 1]
-    share = (at - start) / xp.where(gap > 0, gap, 1)
-    return (1 - share) * values[..., above - 1] + share * values[..., above]
+    at = steps(xp, at, "horizons to interpolate at").astype(values.dtype)
+    below, share = bracket(xp, horizons, at)
+    values = from_zero(xp, values)
+    return (1 - share) * values[..., below] + share * values[..., below + 1]
+
+
+def bracket(xp: Any, horizons: Array, at: Array) -> tuple[Array, Array]:
+    """Place `at` among 0, *horizons: the index of the knot below, and its share of the next gap."""
+    knots = from_zero(xp, horizons)
+    at = xp.minimum(at, knots[-1])
+    below = xp.maximum(xp.searchsorted(knots, at), 1) - 1
+    gap = knots[below + 1] - knots[below]
+    return below, (at - knots[below]) / xp.where(gap > 0, gap, 1)

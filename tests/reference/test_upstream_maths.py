@@ -1,10 +1,11 @@
 """Returns, rediscounting and training targets against the original code's outputs."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxrl import returns
+from jaxrl import returns, training
 from tests import references
 
 pytestmark = pytest.mark.filterwarnings("ignore:rediscounting from")
@@ -64,3 +65,13 @@ def test_geometric_heads(maths):
         horizons, weights = returns.spaced_horizons(int(heads), int(longest))
         np.testing.assert_array_equal(horizons, maths[f"horizons_{heads}_{longest}"])
         np.testing.assert_array_equal(weights, maths[f"weights_{heads}_{longest}"])
+
+
+def test_training_targets(maths):
+    def one_lane(rewards, ended, values):
+        heads = maths["target_horizons"], maths["target_n_steps"]
+        return training.tvf_targets(rewards, ended, values, *heads, gamma=maths["target_gamma"])
+
+    rollout = (maths[f"target_{name}"] for name in ("rewards", "dones", "values"))
+    got = jax.jit(jax.vmap(one_lane, in_axes=1, out_axes=1))(*rollout)
+    np.testing.assert_allclose(got, maths["target_returns"], rtol=1e-5, atol=1e-5)

@@ -1,0 +1,112 @@
+"""A run's name, and its scalars: for TensorBoard, and as lines of JSON for everything else."""
+
+import dataclasses
+import hashlib
+import json
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from jaxrl import files
+from jaxrl.settings import as_text
+
+FORMAT = 1
+LOG_NAME = "log.jsonl"
+_MAX_NAME_BYTES = 200  # File systems allow 255.
+
+
+def run_name(
+    settings: Any,
+    defaults: Any,
+    *,
+    comment: str = "",
+    tags: Mapping[str, str | Callable[[Any], str]] | None = None,
+    skip: Collection[str] = (),
+) -> str:
+    """One folder name: `comment`, then a tag for each setting that differs from `defaults`.
+
+    A tag is like `gamma=0.9`. `tags` gives some settings their own, as a format string (`"bs{}"`)
+    or a function of the value; those come first, in its order. With no tags the name is `default`.
+    """
+    tags = tags or {}
+    parts = [comment]
+    for name in dict.fromkeys([*tags, *(field.name for field in dataclasses.fields(settings))]):
+        value = getattr(settings, name)
+        if name not in skip and value != getattr(defaults, name):
+            tag = tags.get(name, name.replace("_", "-") + "={}")
+            parts.append(tag(value) if callable(tag) else tag.format(as_text(value)))
+    name = re.sub(r"[^\w.,=+-]+", "-", "_".join(filter(None, parts))).strip(".") or "default"
+    encoded = name.encode()
+    if len(encoded) <= _MAX_NAME_BYTES:
+        return name
+    start = encoded[: _MAX_NAME_BYTES - 9].decode(errors="ignore")
+    return f"{start}_{hashlib.sha256(encoded).hexdigest()[:8]}"
+
+
+class RunLog:
+    """Writes `folder/log.jsonl`, and TensorBoard events in `folder/name`. A context manager.
+
+    A run that resumes passes the step it resumes from: whatever was logged after it is dropped.
+    """
+
+    def __init__(self, folder: files.PathLike, *, name: str = "", resume_step: int = 0) -> None:
+        from tensorboardX import SummaryWriter
+
+        path = Path(folder) / LOG_NAME
+        earlier = read_log(folder) if resume_step and path.exists() else []
+        rows = [{"format": FORMAT}, *(row for row in earlier if row["step"] <= resume_step)]
+        files.write_text(path, "".join(json.dumps(row) + "\n" for row in rows))
+        self._lines = path.open("a", encoding="utf-8", buffering=1)
+        # An absolute path, or tensorboardX would read a folder called `s3:x` as a bucket.
+        events = (path.parent / name).absolute()
+        sessions = len(list(events.glob("events.out.tfevents.*")))
+        self._events = SummaryWriter(
+            str(events),
+            purge_step=(resume_step + 1 if resume_step else 0) if sessions else None,
+            flush_secs=10,
+            filename_suffix=f".{sessions:03d}",  # Names otherwise differ only by the second.
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def scalars(self, step: int, values: Mapping[str, Any]) -> None:
+        """Log numbers under tags such as `Performance/train`."""
+        numbers = {tag: float(value) for tag, value in values.items()}
+        for tag, number in numbers.items():
+            self._events.add_scalar(tag, number, int(step))
+        plain = {tag: number if math.isfinite(number) else None for tag, number in numbers.items()}
+        self._lines.write(json.dumps({"step": int(step), **plain}) + "\n")
+
+    def text(self, step: int, tag: str, text: str) -> None:
+        """Log text, for TensorBoard only. It is indented, so that Markdown shows it as typed."""
+        self._events.add_text(
+            tag, "\n".join("    " + line for line in text.splitlines()), int(step)
+        )
+
+    def close(self) -> None:
+        self._events.close()
+        self._lines.close()
+
+
+def read_log(folder: files.PathLike) -> list[dict[str, Any]]:
+    """The rows of a run's log, each with `step` and some tags. Non-finite values are None."""
+    path = Path(folder) / LOG_NAME
+    lines = [line for line in path.read_bytes().splitlines() if line.strip()]
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if isinstance(row, dict) and type(row.get("step" if rows else "format")) is int:
+            rows.append(row)
+        elif number < len(lines):  # The last line may have been cut short by a kill.
+            raise ValueError(f"{path} is damaged at line {number}")
+    files.check_format(rows[0]["format"] if rows else None, FORMAT, path)
+    return rows[1:]

@@ -1,0 +1,75 @@
+"""Saving any training state for resuming: one `.npz` file, one array per leaf of a pytree."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl import files
+from jaxrl.settings import require, to_plain
+
+FORMAT = 1
+_HEADER = "header"
+
+T = TypeVar("T")
+
+
+def save_state(path: files.PathLike, state: Any, notes: Mapping[str, Any] | None = None) -> None:
+    """Write `state` atomically. Leaves are arrays, PRNG keys or numbers; `notes` is any JSON."""
+    header = json.dumps({"format": FORMAT, "notes": to_plain(notes or {})})
+    arrays = {_name(at): _storable(leaf) for at, leaf in jax.tree.leaves_with_path(state)}
+    files.write_arrays(path, {_HEADER: np.frombuffer(header.encode(), np.uint8), **arrays})
+
+
+def load_state(path: files.PathLike, like: T) -> tuple[T, dict[str, Any]]:
+    """Read a state and its notes. `like`, such as a new state, gives shapes and types."""
+    arrays = files.read_arrays(path)
+    try:
+        header = json.loads(arrays.pop(_HEADER).tobytes())
+        version, notes = header["format"], dict(header["notes"])
+    except (KeyError, TypeError, ValueError, RecursionError):
+        raise ValueError(f"{path} is not a jaxrl training state") from None
+    files.check_format(version, FORMAT, path)
+
+    def restore(at: Any, leaf: Any) -> Any:
+        name, want = _name(at), _storable(leaf)
+        require(name in arrays, f"{path} does not fit this run: it lacks {name}")
+        found = arrays.pop(name)
+        require(
+            (found.shape, found.dtype) == (want.shape, want.dtype),
+            f"{path} does not fit this run: {name} is {found.dtype}{list(found.shape)}, "
+            f"not {want.dtype}{list(want.shape)}",
+        )
+        return _revived(found, leaf)
+
+    state = jax.tree.map_with_path(restore, like)
+    require(not arrays, f"{path} does not fit this run: it also holds {', '.join([*arrays][:3])}")
+    return state, notes
+
+
+def _name(at: Any) -> str:
+    return "state" + jax.tree_util.keystr(at)
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _storable(leaf: Any) -> np.ndarray:
+    array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    # NumPy's files have no bfloat16, so its bits travel as integers.
+    return array.view(np.uint16) if array.dtype == jnp.bfloat16 else array
+
+
+def _revived(array: np.ndarray, like: Any) -> Any:
+    if _is_key(like):
+        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(like))
+    if not hasattr(like, "dtype"):
+        return array.item()
+    array = array.view(like.dtype)
+    if isinstance(like, jax.Array):
+        return jnp.asarray(array)
+    return array if isinstance(like, np.ndarray) else array[()]
