@@ -19,12 +19,22 @@ def ppo_loss(
     chex.assert_equal_shape([logits[:, 0], actions, old_log_probs, advantages])
     log_policy = jax.nn.log_softmax(logits)
     log_ratio = jnp.take_along_axis(log_policy, actions[:, None], axis=1)[:, 0] - old_log_probs
-    ratio = jnp.exp(log_ratio)
-    advantages = jax.lax.stop_gradient(advantages)
-    gain = jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - clip, 1 + clip) * advantages)
+    loss, metrics = clipped_surrogate(log_ratio, advantages, clip=clip)
     entropy = -jnp.mean(jnp.sum(jnp.exp(log_policy) * log_policy, axis=1))
-    return -jnp.mean(gain) - entropy_bonus * entropy, {
-        "entropy": entropy,
+    return loss - entropy_bonus * entropy, {"entropy": entropy, **metrics}
+
+
+def clipped_surrogate(
+    log_ratio: jax.Array,  # [B]; log π(a) − log π_old(a), for any kind of policy.
+    advantages: jax.Array,  # [B]
+    *,
+    clip: float | jax.Array = 0.2,
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """The mean of −min(ratio · A, clip(ratio, 1 ± clip) · A), and `kl` and `clip_fraction`."""
+    chex.assert_equal_shape([log_ratio, advantages])
+    ratio, advantages = jnp.exp(log_ratio), jax.lax.stop_gradient(advantages)
+    gain = jnp.minimum(ratio * advantages, jnp.clip(ratio, 1 - clip, 1 + clip) * advantages)
+    return -jnp.mean(gain), {
         "kl": jnp.mean(ratio - 1 - log_ratio),  # An unbiased estimate of KL(old ‖ new).
         "clip_fraction": jnp.mean(jnp.abs(ratio - 1) > clip),
     }
