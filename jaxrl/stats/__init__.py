@@ -1,5 +1,8 @@
 """Normalised scores, aggregates across games, and intervals that say what they resampled."""
 
+from jaxrl.stats.comparisons import PairedComparison, paired_comparison, probability_of_improvement
+from jaxrl.stats.intervals import Estimate, aggregates, bootstrap, performance_profile
+from jaxrl.stats.metrics import iqm, mean, median, optimality_gap
 from jaxrl.stats.sample import SampleMean, sample_mean
 from jaxrl.stats.scores import (
     SUITES,
@@ -11,9 +14,20 @@ from jaxrl.stats.scores import (
 
 __all__ = [
     "SUITES",
+    "Estimate",
+    "PairedComparison",
     "SampleMean",
+    "aggregates",
     "atari5_estimate",
+    "bootstrap",
     "human_normalised",
+    "iqm",
+    "mean",
+    "median",
+    "optimality_gap",
+    "paired_comparison",
+    "performance_profile",
+    "probability_of_improvement",
     "record_normalised",
     "sample_mean",
     "suite_games",

@@ -1,0 +1,155 @@
+"""Stratified bootstrap intervals: the games stay fixed, and scores are redrawn within each."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxrl.settings import require, unknown
+from jaxrl.stats import draws, metrics
+from jaxrl.stats.counted import CountedAggregates
+
+Unit = Literal["runs", "episodes"]
+# [runs or episodes, games] with NaN for what is missing, or each game's list by name.
+Scores = ArrayLike | Mapping[str, ArrayLike]
+
+MAX_RESAMPLES = 1_000_000
+_METRICS = ("median", "iqm", "mean", "optimality_gap")
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A value, its 95% interval, and which variation the interval covers.
+
+    Resampled "runs" speak about the training method. Resampled "episodes" speak only about the
+    trained agents at hand. With one score per game, `ci95` and `resampled` are None.
+    """
+
+    value: Any
+    ci95: tuple[Any, Any] | None
+    resampled: Unit | None
+
+    def __str__(self) -> str:
+        value, *ends = (np.round(part, 3) for part in (self.value, *(self.ci95 or ())))
+        if not ends:
+            return f"{value} (no interval)"
+        return f"{value} (95% interval {ends[0]} to {ends[1]}, resampling {self.resampled})"
+
+
+def bootstrap(
+    statistic: Callable[[np.ndarray], ArrayLike],
+    scores: Scores,
+    *,
+    resampled: Unit,
+    resamples: int = 50_000,
+    seed: int = 1,
+) -> Estimate:
+    """A percentile interval for `statistic`, which maps [batch, runs, games] to [batch, ...].
+
+    `resampled` says what the scores of a game are. Episodes belong to one run, so the statistic
+    sees their mean, as [batch, 1, games]. It then has the same meaning under both units.
+    """
+    check_options(resampled, resamples, seed)
+    columns = game_columns(scores)
+
+    def measure(batch: np.ndarray) -> np.ndarray:
+        runs = metrics.game_means(batch)[:, None] if resampled == "episodes" else batch
+        return np.asarray(statistic(runs))
+
+    value = measure(draws.padded(columns)[None])
+    require(value.shape[:1] == (1,), "the statistic must keep the first axis of its input")
+    if max(map(len, columns)) == 1:
+        return Estimate(_plain(value[0]), None, None)
+    batches = draws.resampled_tables(columns, resamples, np.random.default_rng(seed))
+    return percentile_estimate(value[0], np.concatenate(list(map(measure, batches))), resampled)
+
+
+def percentile_estimate(value: ArrayLike, redrawn: np.ndarray, resampled: Unit) -> Estimate:
+    low, high = np.percentile(redrawn, [2.5, 97.5], axis=0)
+    return Estimate(_plain(value), (_plain(low), _plain(high)), resampled)
+
+
+def _plain(value: Any) -> Any:
+    return value if np.ndim(value) else float(value)
+
+
+def check_options(resampled: str, resamples: int, seed: int) -> None:
+    if resampled not in ("runs", "episodes"):
+        raise unknown("unit of resampling", resampled, ("runs", "episodes"))
+    require(
+        100 <= resamples <= MAX_RESAMPLES,
+        f"resamples must be from 100 to {MAX_RESAMPLES:,}, got {resamples}",
+    )
+    require(seed >= 0, f"seed must not be negative, got {seed}")
+
+
+def game_columns(scores: Scores) -> list[np.ndarray]:
+    """Each game's scores, without the missing ones."""
+    if isinstance(scores, Mapping):
+        named = {game: np.atleast_1d(np.asarray(each, float)) for game, each in scores.items()}
+    else:
+        table = np.asarray(scores, dtype=float)
+        require(table.ndim == 2, f"expected scores [runs, games], got shape {table.shape}")
+        named = {str(game): column for game, column in enumerate(table.T)}
+    require(named, "expected scores for at least one game")
+    for game, column in named.items():
+        require(column.ndim == 1, f"game {game} must have a flat list of scores")
+        require(not np.isnan(column).all(), f"game {game} has no scores")
+        require(not np.isinf(column).any(), f"game {game} has an infinite score")
+    return [column[~np.isnan(column)] for column in named.values()]
+
+
+def aggregates(
+    scores: Scores, *, resampled: Unit, resamples: int = 50_000, seed: int = 1
+) -> dict[str, Estimate]:
+    """The median, iqm, mean and optimality_gap of normalised scores, from the same resamples."""
+    check_options(resampled, resamples, seed)
+    columns = game_columns(scores)
+    sizes = np.array([len(column) for column in columns])
+    if resampled == "runs" and sizes.max() > 1:
+        counts = draws.resampled_counts(sizes, resamples, np.random.default_rng(seed))
+        redrawn = np.concatenate(list(map(CountedAggregates(columns), counts)))
+        joint = percentile_estimate(_every_metric(draws.padded(columns)), redrawn, resampled)
+    else:
+        joint = bootstrap(
+            _every_metric, scores, resampled=resampled, resamples=resamples, seed=seed
+        )
+    return {
+        name: Estimate(
+            float(joint.value[i]),
+            None if joint.ci95 is None else (float(joint.ci95[0][i]), float(joint.ci95[1][i])),
+            joint.resampled,
+        )
+        for i, name in enumerate(_METRICS)
+    }
+
+
+def _every_metric(scores: np.ndarray) -> np.ndarray:
+    return np.stack([getattr(metrics, name)(scores) for name in _METRICS], axis=-1)
+
+
+def performance_profile(
+    scores: Scores,
+    thresholds: ArrayLike,
+    *,
+    resampled: Unit,
+    resamples: int = 2_000,
+    seed: int = 1,
+) -> Estimate:
+    """The share of runs that score above each threshold, with pointwise intervals."""
+    levels = np.asarray(thresholds, dtype=float)
+    require(levels.ndim == 1 and np.isfinite(levels).all(), "thresholds must be a list of numbers")
+    ordered, place = np.unique(levels, return_inverse=True)
+    bins = len(ordered) + 1
+
+    def shares(batch: np.ndarray) -> np.ndarray:
+        present = ~np.isnan(batch)
+        weights = present / (present.sum(axis=1, keepdims=True) * batch.shape[2])
+        beaten = np.searchsorted(ordered, batch) + bins * np.arange(len(batch))[:, None, None]
+        mass = np.bincount(beaten.ravel(), weights.ravel(), bins * len(batch)).reshape(-1, bins)
+        above = np.cumsum(mass[:, :0:-1], axis=1)[:, ::-1]
+        return np.minimum(above[:, place], 1.0)
+
+    return bootstrap(shares, scores, resampled=resampled, resamples=resamples, seed=seed)
