@@ -1,0 +1,1 @@
+"""Agents, their networks and their checkpoint format."""

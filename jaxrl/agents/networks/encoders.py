@@ -1,0 +1,85 @@
+"""Convolutional trunks: float [B, C, H, W] to features [B, D], after a ReLU."""
+
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+_ORTHOGONAL = nn.initializers.orthogonal(2**0.5)
+_PAD_ONE = ((1, 1), (1, 1))  # Unlike SAME, this pads both sides at any stride, as torch does.
+
+
+class BlockConv(nn.Module):
+    """An unpadded 8×8 convolution of stride 4, from [B, C, H, W] to [B, h, w, features].
+
+    It runs as a 2×2 convolution over 4×4 blocks of pixels, which is much faster on a CPU than a
+    wide kernel over few channels. Its parameters are those of the plain `nn.Conv`.
+    """
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        batch, channels, rows, columns = *x.shape[:2], x.shape[2] // 4, x.shape[3] // 4
+        kernel = self.param("kernel", _ORTHOGONAL, (8, 8, channels, self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        blocks = x[:, :, : 4 * rows, : 4 * columns].reshape(batch, channels, rows, 4, columns, 4)
+        blocks = blocks.transpose(0, 2, 4, 1, 3, 5).reshape(batch, rows, columns, -1)
+        kernel = kernel.reshape(2, 4, 2, 4, channels, -1).transpose(0, 2, 4, 1, 3, 5)
+        kernel = kernel.reshape(2, 2, -1, self.features)
+        return bias + jax.lax.conv_general_dilated(
+            blocks, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+        )
+
+
+class Nature(nn.Module):
+    """The trunk of Mnih et al. 2015. Its dense layer reads features in H, W, C order."""
+
+    hidden_units: int = 512
+    channels: tuple[int, int, int] = (32, 64, 64)
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        first, second, third = self.channels
+        x = nn.relu(BlockConv(first, name="conv1")(x))
+        x = nn.relu(nn.Conv(second, (4, 4), 2, "VALID", kernel_init=_ORTHOGONAL, name="conv2")(x))
+        x = nn.relu(nn.Conv(third, (3, 3), 1, "VALID", kernel_init=_ORTHOGONAL, name="conv3")(x))
+        dense = nn.Dense(self.hidden_units, kernel_init=_ORTHOGONAL, name="dense")
+        return nn.relu(dense(x.reshape(len(x), -1)))
+
+
+class Impala(nn.Module):
+    """The residual trunk of Espeholt et al. 2018. Its dense layer reads H, W, C order."""
+
+    hidden_units: int = 256
+    channels: tuple[int, ...] = (16, 32, 32)
+    num_blocks: int = 2
+    pool_padding: Literal["both_sides", "same"] = "both_sides"
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = jnp.moveaxis(x, 1, -1)
+        padding = _PAD_ONE if self.pool_padding == "both_sides" else "SAME"
+        for stack, features in enumerate(self.channels):
+            x = nn.Conv(features, (3, 3), name=f"stack{stack}_conv")(x)
+            x = nn.max_pool(x, (3, 3), (2, 2), padding)
+            for block in range(self.num_blocks):
+                name = f"stack{stack}_block{block}"
+                inner = nn.Conv(features, (3, 3), name=f"{name}_conv0")(nn.relu(x))
+                x = x + nn.Conv(features, (3, 3), name=f"{name}_conv1")(nn.relu(inner))
+        dense = nn.Dense(self.hidden_units, name="dense")
+        return nn.relu(dense(nn.relu(x).reshape(len(x), -1)))
+
+
+class Mlp(nn.Module):
+    """Dense layers over the flattened input, for RAM and other small observations."""
+
+    hidden_units: tuple[int, ...] = (256, 256)
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        x = x.reshape(len(x), -1)
+        for layer, units in enumerate(self.hidden_units):
+            x = nn.relu(nn.Dense(units, kernel_init=_ORTHOGONAL, name=f"dense{layer}")(x))
+        return x

@@ -1,0 +1,105 @@
+"""Which games there are, how people spell them, and what each ROM offers."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.util
+import re
+from pathlib import Path
+from typing import Any
+
+from jaxrl.settings import require, unknown
+
+ACTION_NAMES = (
+    *("NOOP", "FIRE", "UP", "RIGHT", "LEFT", "DOWN", "UPRIGHT", "UPLEFT", "DOWNRIGHT", "DOWNLEFT"),
+    *("UPFIRE", "RIGHTFIRE", "LEFTFIRE", "DOWNFIRE"),
+    *("UPRIGHTFIRE", "UPLEFTFIRE", "DOWNRIGHTFIRE", "DOWNLEFTFIRE"),
+)
+NOOP, FIRE = 0, 1
+
+# ale-py ships these two-player ROMs, but exits the process if asked to load one.
+_UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
+_SUFFIX = re.compile(r"([-_]ram)?([-_]?(noframeskip|deterministic))?([-_]v\d+)?$", re.IGNORECASE)
+_ALIASES = {"montezumasrevenge": "montezuma_revenge", "upanddown": "up_n_down"}
+
+
+@functools.cache
+def _rom_folder() -> Path:
+    # Importing ale_py pulls in Gymnasium, which a list of names does not need.
+    spec = importlib.util.find_spec("ale_py")
+    assert spec is not None and spec.origin is not None
+    return Path(spec.origin).parent / "roms"
+
+
+@functools.cache
+def games() -> tuple[str, ...]:
+    """The ROM id of every playable game, such as `ms_pacman`."""
+    return tuple(sorted({rom.stem for rom in _rom_folder().glob("*.bin")} - _UNPLAYABLE))
+
+
+def _squash(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def split_suffix(name: str) -> tuple[str, str]:
+    """Split `ALE/MsPacman-v5` into `MsPacman` and `-v5`."""
+    bare = re.sub(r"^(ale_py:)?ALE[/_-]", "", name.strip(), flags=re.IGNORECASE)
+    match = _SUFFIX.search(bare)
+    assert match is not None  # Every part of the pattern is optional.
+    return bare[: match.start()], match.group()
+
+
+@functools.lru_cache(maxsize=1024)
+def resolve_game(name: str) -> str:
+    """The ROM id for any common spelling. A Gym suffix such as `-v5` is ignored."""
+    require(len(name) <= 100, f"unknown game {name[:40]!r}...")
+    spellings = {_squash(game): game for game in games()} | _ALIASES
+    bare = split_suffix(name)[0]
+    if _squash(bare) in spellings:
+        return spellings[_squash(bare)]
+    error = unknown("game", bare or name, games())
+    if "did you mean" in str(error):
+        raise error
+    raise ValueError(f"unknown game {name!r}; jaxrl.atari.games() lists the {len(games())} known")
+
+
+def rom_hash(game: str) -> str:
+    return hashlib.sha256((_rom_folder() / f"{game}.bin").read_bytes()).hexdigest()
+
+
+def load_emulator(game: str) -> Any:
+    """A fresh ALE with no randomness or frame skipping of its own. Takes about 75 ms."""
+    import ale_py
+
+    require(game in games(), f"{game!r} is not a ROM id")
+    rom = _rom_folder() / f"{game}.bin"
+    require(ale_py.ALEInterface.isSupportedROM(rom), f"{rom} is damaged; reinstall ale-py")
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    emulator = ale_py.ALEInterface()
+    emulator.setInt("random_seed", 0)
+    emulator.setFloat("repeat_action_probability", 0.0)
+    emulator.loadROM(str(rom))
+    return emulator
+
+
+@dataclasses.dataclass(frozen=True)
+class Cartridge:
+    """What a ROM offers. Actions are ALE's codes, which index `ACTION_NAMES`."""
+
+    minimal_actions: tuple[int, ...]
+    legal_actions: tuple[int, ...]
+    modes: tuple[int, ...]
+    difficulties: tuple[int, ...]
+    screen_shape: tuple[int, int]
+
+
+@functools.cache
+def cartridge(game: str) -> Cartridge:
+    emulator = load_emulator(game)
+    return Cartridge(
+        minimal_actions=tuple(action.value for action in emulator.getMinimalActionSet()),
+        legal_actions=tuple(action.value for action in emulator.getLegalActionSet()),
+        modes=tuple(emulator.getAvailableModes()),
+        difficulties=tuple(emulator.getAvailableDifficulties()),
+        screen_shape=tuple(emulator.getScreenDims()),
+    )

@@ -1,0 +1,127 @@
+"""The rules that a score is earned under."""
+
+import dataclasses
+import re
+import types
+from typing import Literal
+
+from jaxrl.atari.games import cartridge
+from jaxrl.settings import require, setting, unknown
+
+_MAX_FRAMES = 100 * 60 * 60 * 60  # A hundred hours at 60 Hz.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """Owns every emulated frame of an episode. The defaults are dqn_zoo's."""
+
+    sticky_probability: float = setting(0.0, "Chance, per frame, that the held action repeats.")
+    min_noops: int = setting(1, "Fewest no-op frames at the start.")
+    max_noops: int = setting(30, "Most no-op frames at the start.")
+    fire: Literal["never", "frame", "pair"] = setting(
+        "never",
+        "Press FIRE at the start, in games that have it: for one frame, in place of the last "
+        "no-op (as EnvPool does), or actions 1 and 2 for a step each (as Stable-Baselines3 does).",
+    )
+    restart_each_life: bool = setting(
+        False,
+        "After a lost life, idle (new no-ops if fire is `frame`, else one step) and FIRE again.",
+    )
+    frame_skip: int = setting(4, "Frames that each action is held for.")
+    max_frame_skip: int | None = setting(
+        None, "If set, each step draws its length from frame-skip up to this."
+    )
+    full_action_space: bool = setting(False, "Use all 18 actions, not the game's minimal set.")
+    mode: int | None = setting(None, "The cartridge's game mode.")
+    difficulty: int | None = setting(None, "The console's difficulty switches.")
+    frame_cap: int = setting(108_000, "Cut an episode off after this many emulator frames.")
+    step_cap: int | None = setting(None, "Cut an episode off after this many agent steps.")
+    idle_frame_cap: int | None = setting(None, "Cut it off after this many frames with no reward.")
+    late_game_over: bool = setting(
+        False, "Notice game over one frame late, as the original TVF code does."
+    )
+
+    def __post_init__(self) -> None:
+        require(
+            0.0 <= self.sticky_probability < 1.0,
+            f"sticky_probability must be in [0, 1), got {self.sticky_probability}",
+        )
+        require(self.fire in ("never", "frame", "pair"), f"unknown fire rule {self.fire!r}")
+        for name, low, high in (
+            ("max_noops", 0, 1000),
+            ("min_noops", 0, self.max_noops),
+            ("frame_skip", 1, 100),
+            ("max_frame_skip", self.frame_skip, 100),
+            ("frame_cap", 1, _MAX_FRAMES),
+            ("step_cap", 1, _MAX_FRAMES),
+            ("idle_frame_cap", 1, _MAX_FRAMES),
+        ):
+            value = getattr(self, name)
+            require(
+                value is None or low <= value <= high,
+                f"{name} must be from {low} to {high}, got {value}",
+            )
+
+    @property
+    def max_steps(self) -> int:
+        """No episode is longer than this."""
+        return min(self.step_cap or _MAX_FRAMES, self.frame_cap // self.frame_skip + 1)
+
+    @property
+    def name(self) -> str | None:
+        """The first name that these rules have in `PROTOCOLS`, if any."""
+        return next((name for name, rules in PROTOCOLS.items() if rules == self), None)
+
+    def action_codes(self, game: str) -> tuple[int, ...]:
+        """ALE's code for each action index."""
+        rom = cartridge(game)
+        return rom.legal_actions if self.full_action_space else rom.minimal_actions
+
+    def check_game(self, game: str) -> None:
+        """Refuse a mode or difficulty that the game lacks."""
+        rom = cartridge(game)
+        for name, offered in (("mode", rom.modes), ("difficulty", rom.difficulties)):
+            value = getattr(self, name)
+            require(
+                value is None or value in offered,
+                f"{game} has no {name} {value}; it has {', '.join(map(str, offered))}",
+            )
+
+
+def _without_noops(**rules: object) -> Protocol:
+    return Protocol(min_noops=0, max_noops=0, **rules)  # type: ignore[arg-type]
+
+
+PROTOCOLS = types.MappingProxyType(
+    {
+        "dqn_zoo": Protocol(),
+        "mnih2015": Protocol(frame_cap=18_000),
+        "machado2018": _without_noops(
+            sticky_probability=0.25, full_action_space=True, frame_skip=5, frame_cap=18_000
+        ),
+        "dopamine": _without_noops(sticky_probability=0.25),
+        "atari-100k": Protocol(min_noops=0, max_noops=29),
+        "sb3": Protocol(fire="pair", restart_each_life=True),
+        "envpool": Protocol(fire="frame", frame_cap=_MAX_FRAMES, step_cap=27_000),
+        "ale-v5": _without_noops(sticky_probability=0.25),
+        "saber": _without_noops(
+            sticky_probability=0.25,
+            full_action_space=True,
+            frame_cap=_MAX_FRAMES,
+            idle_frame_cap=18_000,
+        ),
+        "gym-v4": _without_noops(frame_skip=2, max_frame_skip=4, step_cap=10_000),
+        "tvf": Protocol(frame_cap=_MAX_FRAMES, step_cap=27_000, late_game_over=True),
+        "conscious-planning": _without_noops(
+            fire="pair", restart_each_life=True, frame_cap=_MAX_FRAMES, step_cap=27_000
+        ),
+    }
+)
+
+
+def named_protocol(name: str) -> Protocol:
+    """Look a protocol up, whatever the letter case and separators."""
+    for known, protocol in PROTOCOLS.items():
+        if re.sub(r"[\W_]", "", name.lower()) == re.sub(r"[\W_]", "", known):
+            return protocol
+    raise unknown("protocol", name, PROTOCOLS)

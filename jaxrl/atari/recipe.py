@@ -1,0 +1,113 @@
+"""What an agent sees: how screens become observations."""
+
+import dataclasses
+import types
+import typing
+from typing import Literal
+
+from jaxrl.settings import convert, require
+
+RAM_BYTES = 128
+MAX_OBSERVATION_BYTES = 2**22
+
+Colour = Literal[
+    "ale_grey",  # .2989 R + .587 G + .114 B, rounded.
+    "opencv_grey",
+    "truncated_grey",  # .299 R + .587 G + .114 B, rounded down.
+    "stretched_mean",  # The channels' mean, stretched so that each picture spans 0 to 255.
+    "rgb",
+    "yuv",
+    "hsv",
+]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Observations are uint8 [C, H, W]. The defaults are EnvPool's pixels.
+
+    A picture is made in this order: crop, pool, resize, with the colour step where `colour_at`
+    puts it. With `source="ram"` it is the console's 128 bytes, shaped [1, 1, 128].
+    """
+
+    source: Literal["screen", "ram"] = "screen"
+    rows: tuple[int, int] | None = None  # Keep screen rows from the first up to the second.
+    pool: bool = True  # Take the maximum of a step's last two screens.
+    colour: Colour = "ale_grey"
+    colour_at: Literal["before_pool", "before_resize", "after_resize"] = "before_pool"
+    resize: Literal["area", "bilinear"] = "area"  # OpenCV's INTER_AREA, or Pillow's bilinear.
+    height: int = 84
+    width: int = 84
+
+    stack: int = 4
+    newest_first: bool = False
+    # What joins the first picture in a new stack. `zeros_after` puts it in the oldest place.
+    padding: Literal["repeat", "zeros", "zeros_after"] = "repeat"
+    restack_each_life: bool = False  # Begin a new stack after a lost life.
+
+    mark_action: bool = False  # Whiten rows 4a to 4a+3, columns 0 to 3, after action a.
+    time_limit: int | None = None  # Append a channel that holds 255 × steps / time_limit.
+    hide_time: bool = False  # Keep that channel, but at zero.
+    black_game_over: bool = False  # The final picture of a finished game is black.
+
+    def __post_init__(self) -> None:
+        for name, annotation in typing.get_type_hints(Recipe).items():
+            if typing.get_origin(annotation) is Literal:
+                convert(getattr(self, name), annotation)
+        for name in ("height", "width", "stack", "time_limit"):
+            value = getattr(self, name)
+            require(value is None or value >= 1, f"{name} must be at least 1, got {value}")
+        require(
+            self.rows is None or 0 <= self.rows[0] < self.rows[1] <= 210,
+            f"rows must be a range within 0 to 210, got {self.rows}",
+        )
+        channels, height, width = self.observation_shape
+        require(
+            channels * height * width <= MAX_OBSERVATION_BYTES,
+            f"an observation of shape {self.observation_shape} is past the limit of 4 MiB",
+        )
+
+    @property
+    def picture_shape(self) -> tuple[int, int, int]:
+        if self.source == "ram":
+            return 1, 1, RAM_BYTES
+        return (3 if self.colour in ("rgb", "yuv", "hsv") else 1), self.height, self.width
+
+    @property
+    def observation_shape(self) -> tuple[int, int, int]:
+        channels, height, width = self.picture_shape
+        return channels * self.stack + (self.time_limit is not None), height, width
+
+    @property
+    def screens_per_step(self) -> int:
+        return 0 if self.source == "ram" else 1 + self.pool
+
+
+RECIPES = types.MappingProxyType(
+    {
+        "envpool": Recipe(),
+        "dopamine": Recipe(padding="zeros"),
+        "dqn_zoo": Recipe(
+            colour="truncated_grey",
+            colour_at="before_resize",
+            resize="bilinear",
+            padding="zeros_after",
+        ),
+        "sb3": Recipe(
+            colour="opencv_grey", colour_at="before_resize", padding="zeros", restack_each_life=True
+        ),
+        "cleanrl": Recipe(colour="opencv_grey", colour_at="after_resize", restack_each_life=True),
+        "tvf": Recipe(
+            colour="opencv_grey",
+            colour_at="after_resize",
+            newest_first=True,
+            mark_action=True,
+            time_limit=27_000,
+            black_game_over=True,
+        ),
+        "conscious-planning": Recipe(
+            colour="opencv_grey", colour_at="before_resize", restack_each_life=True
+        ),
+        "conscious-planning-ram": Recipe(source="ram", restack_each_life=True),
+        "ram": Recipe(source="ram", stack=1),
+    }
+)

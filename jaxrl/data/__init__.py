@@ -1,0 +1,1 @@
+"""Stored episodes, trajectory memories, replay buffers and datasets."""

@@ -1,0 +1,153 @@
+"""One played episode, the settings it was played under, and its file."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxrl import files
+from jaxrl.atari.games import rom_hash
+from jaxrl.atari.protocol import Protocol
+from jaxrl.atari.recipe import Recipe
+from jaxrl.atari.replay import Moment, replay_log
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.lanes import Log
+from jaxrl.returns import interpolate
+from jaxrl.settings import require
+
+FORMAT = 1
+_LOG = (
+    *("noops", "noop_draws", "frame_actions"),
+    *("step_skips", "step_frames", "lives", "final_ram_crc32"),
+)
+# Kind of number and rank of each per-step array.
+_PER_STEP = {
+    "actions": ("i", 1),
+    "rewards": ("f", 1),
+    "life_lost": ("b", 1),
+    "probabilities": ("f", 2),
+    "state_hashes": ("u", 1),
+}
+_OPTIONAL = {"values": ("f", 1), "head_values": ("f", 2)}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Setup:
+    """Everything that a result's episodes depend on, beside their indices."""
+
+    format: int = FORMAT
+    game: str
+    rom_sha256: str
+    protocol: Protocol
+    recipe: Recipe
+    seed: int
+    agent_sha256: str  # Of the weights.
+    temperature: float
+    epsilon: float
+    precision: str = "float32"
+    value_meaning: ValueMeaning | None = None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Episode:
+    """Row t describes the observation before action t, and that action's result."""
+
+    index: int
+    seed: int  # Of this episode's luck and action draws.
+    actions: np.ndarray  # [T] int32; indices into the protocol's action set, as requested.
+    rewards: np.ndarray  # [T] float64; raw points.
+    life_lost: np.ndarray  # [T] bool
+    truncated: bool  # A cap ended it, not the game.
+    probabilities: np.ndarray  # [T, A] float32; after temperature and ε.
+    state_hashes: np.ndarray  # [T] uint64; XXH3 of each observation's bytes.
+    values: np.ndarray | None = None  # [T] float32; in the agent's training units.
+    head_values: np.ndarray | None = None  # [T, K] float32; the truncated heads.
+    log: Log = dataclasses.field(default_factory=dict)  # Frame by frame; see docs/formats.md.
+    setup: Setup | None = None
+    eval_horizons: Sequence[int] = ()
+
+    def __repr__(self) -> str:
+        return f"Episode(index={self.index}, score={self.score}, length={self.length})"
+
+    @property
+    def score(self) -> float:
+        return float(self.rewards.sum())
+
+    @property
+    def length(self) -> int:
+        return len(self.actions)
+
+    @property
+    def noops(self) -> int:
+        return int(self.log.get("noops", 0))
+
+    def values_at(self, horizons: Sequence[int] | None = None) -> np.ndarray:
+        """Predictions [T, len(horizons)] between the heads; by default at `--eval_horizons`."""
+        meaning = self.setup and self.setup.value_meaning
+        if self.head_values is None or meaning is None:
+            raise ValueError("this episode has no truncated value predictions")
+        at = np.asarray(self.eval_horizons if horizons is None else horizons)
+        return interpolate(self.head_values, np.array(meaning.horizons), at).astype(np.float32)
+
+    def moments(self, recipe: Recipe | None = None, *, screens: bool = False) -> Iterator[Moment]:
+        """Replay the action log: T + 1 moments, seen through the agent's recipe or another."""
+        setup = self.setup
+        if setup is None:
+            raise ValueError("this episode does not say which game it is of")
+        require(
+            rom_hash(setup.game) == setup.rom_sha256,
+            f"the installed {setup.game} ROM is not the one that this episode was played on",
+        )
+        recipe = recipe or setup.recipe
+        return replay_log(
+            setup.game, setup.protocol, recipe, self.actions, self.log, screens=screens
+        )
+
+
+def episode_path(folder: Path, index: int) -> Path:
+    return folder / f"episode-{index:06d}.npz"
+
+
+def write_episode(folder: Path, episode: Episode) -> None:
+    arrays = {name: getattr(episode, name) for name in (*_PER_STEP, *_OPTIONAL)}
+    files.write_arrays(
+        episode_path(folder, episode.index),
+        {
+            "format": FORMAT,
+            "index": episode.index,
+            "seed": np.uint64(episode.seed),
+            "truncated": episode.truncated,
+            **{name: array for name, array in arrays.items() if array is not None},
+            **episode.log,
+        },
+    )
+
+
+def read_episode(
+    folder: Path, index: int, setup: Setup, eval_horizons: Sequence[int] = ()
+) -> Episode:
+    path = episode_path(folder, index)
+    arrays = files.read_arrays(path)
+    scalars = ("format", "index", "seed", "truncated", "noops", "final_ram_crc32")
+    whole = all(name in arrays and arrays[name].ndim == 0 for name in scalars)
+    require(whole, f"{path} is not a jaxrl episode")
+    files.check_format(arrays["format"].item(), FORMAT, path)
+    require(arrays["index"].item() == index, f"{path} holds episode {arrays['index']}")
+    present = _PER_STEP | {name: kind for name, kind in _OPTIONAL.items() if name in arrays}
+    for name, (kind, rank) in present.items():
+        array = arrays.get(name, np.zeros(()))
+        fits = (array.dtype.kind, array.ndim) == (kind, rank)
+        require(fits and 0 < len(array) == len(arrays["actions"]), f"{path} has bad {name}")
+    for name in _LOG:
+        fits = name in arrays and arrays[name].dtype.kind in "iu"
+        require(fits and arrays[name].ndim == (name not in scalars), f"{path} has bad {name}")
+    return Episode(
+        index=index,
+        seed=int(arrays["seed"]),
+        truncated=bool(arrays["truncated"]),
+        **{name: arrays[name] for name in present},
+        log={name: arrays[name] for name in _LOG},
+        setup=setup,
+        eval_horizons=eval_horizons,
+    )

@@ -1,0 +1,133 @@
+"""A stored evaluation: `summary.json`, `settings.json` and one `.npz` per episode."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+
+from jaxrl import files
+from jaxrl.atari.games import games
+from jaxrl.data.episode import FORMAT, Episode, Setup, read_episode
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.settings import convert, from_plain, parse_text, require
+
+SUMMARY, SETTINGS = "summary.json", "settings.json"
+_DEBUG_HORIZONS = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
+_MAX_FULL_HORIZONS = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Result:
+    """Episodes stay on disk until they are asked for, so a result of any size is small."""
+
+    folder: Path
+    setup: Setup
+    summary: dict[str, Any]
+    # A temporary folder lives as long as the result does.
+    _owner: object = None
+
+    def __repr__(self) -> str:
+        return f"Result({self.setup.game}, {len(self.scores)} episodes, mean {self.mean:g})"
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.array([row["score"] for row in self.summary["episodes"]], np.float64)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.array([row["length"] for row in self.summary["episodes"]], np.int64)
+
+    @property
+    def mean(self) -> float:
+        return float(self.scores.mean())
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.summary["warnings"]
+
+    @property
+    def episodes(self) -> Sequence[Episode]:
+        return _Episodes(self)
+
+
+class _Episodes(Sequence[Episode]):
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._horizons = expand_horizons(
+            result.summary.get("eval_horizons", "debug"), result.setup.value_meaning
+        )
+
+    def __len__(self) -> int:
+        return len(self._result.summary["episodes"])
+
+    @overload
+    def __getitem__(self, index: int) -> Episode: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Episode]: ...
+    def __getitem__(self, index: int | slice) -> Episode | list[Episode]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return [self[i] for i in chosen]
+        return read_episode(self._result.folder, chosen, self._result.setup, self._horizons)
+
+
+def expand_horizons(choice: str, meaning: ValueMeaning | None) -> Sequence[int]:
+    """The horizons that `--eval_horizons` names: last, debug, full, heads or a list."""
+    heads = meaning.horizons if meaning else ()
+    longest = heads[-1] if heads else 0
+    named: dict[str, Sequence[int]] = {
+        "last": heads[-1:],
+        "debug": _DEBUG_HORIZONS,
+        "full": range(min(-(-longest * 105 // 100), _MAX_FULL_HORIZONS)),
+        "heads": heads,
+    }
+    if choice.lower() in named:
+        return named[choice.lower()]
+    problem = f"eval_horizons is last, debug, full, heads or a list like 1,10,100; got {choice!r}"
+    try:
+        listed = parse_text(choice, tuple[int, ...])
+    except ValueError:
+        raise ValueError(problem) from None
+    require(listed and all(0 <= h < 2**31 for h in listed), problem)
+    return sorted(set(listed))
+
+
+def is_result(path: files.PathLike) -> bool:
+    """Whether `path` is an evaluation's folder, finished or not."""
+    folder = Path(path)
+    return (folder / SETTINGS).is_file() and "agent_sha256" in files.read_json(folder / SETTINGS)
+
+
+def load_result(path: files.PathLike) -> Result:
+    """Open the folder that an evaluation wrote, or its `summary.json`."""
+    folder = Path(path)
+    folder = folder.parent if folder.name == SUMMARY else folder
+    require(folder.exists(), f"{folder} does not exist")
+    require(is_result(folder), f"{folder} is not a jaxrl result: it has no {SETTINGS} of one")
+    require(
+        (folder / SUMMARY).is_file(),
+        f"{folder} is an unfinished result; run its command again to finish it",
+    )
+    settings, summary = files.read_json(folder / SETTINGS), files.read_json(folder / SUMMARY)
+    files.check_format(settings.get("format"), FORMAT, folder / SETTINGS)
+    files.check_format(summary.get("format"), FORMAT, folder / SUMMARY)
+    try:
+        setup = from_plain(Setup, settings)
+        require(setup.game in games(), f"unknown game {setup.game!r}")
+        _check_summary(summary)
+    except ValueError as error:
+        raise ValueError(f"{folder} is a damaged result: {error}") from None
+    return Result(folder, setup, summary)
+
+
+def _check_summary(summary: dict[str, Any]) -> None:
+    rows = summary.get("episodes")
+    if not (isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)):
+        raise ValueError("it lists no episodes")
+    for row in rows:
+        convert((row.get("score"), row.get("length")), tuple[float, int])
+        require(0 < row["length"] < 2**31, "an episode has an impossible length")
+    convert(summary.get("warnings"), tuple[str, ...])
+    convert(summary.get("eval_horizons", ""), str)
