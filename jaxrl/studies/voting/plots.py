@@ -1,0 +1,127 @@
+"""Pictures of decision maps."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from jaxrl.files import PathLike
+from jaxrl.media import figures
+from jaxrl.studies.voting.levels import OUTCOMES
+
+if TYPE_CHECKING:
+    from jaxrl.studies.voting.maps import DecisionMap
+
+COLORS = ("#000000", "#A000A0", "#87AFFF", "#FF8F49", "#C0FF80")  # In the order of OUTCOMES.
+_RULES = {"nash": "Nash voting", "variance": "Variance voting", "mec": "MEC"}
+_BOUNDARY, _UNDECIDED = "Exact boundary", "No single solution"
+_HATCH = "////"
+
+
+def save_map(decisions: "DecisionMap", *paths: PathLike) -> None:
+    settings = decisions.settings
+    title = f"{_RULES[settings.voting]} on {settings.level}"
+    if settings.n_sequential > 1:
+        title += f", dilemma {decisions.view.sequence_number + 1} of {settings.n_sequential}"
+    with figures.style():
+        figure = figures.new((6.2, 4.2))
+        axes = figure.subplots()
+        shown = draw_map(axes, decisions)
+        axes.set_title(f"{title}\n{_caption(decisions)}")
+        axes.legend(handles=_legend(shown), loc="upper left", bbox_to_anchor=(1.01, 1))
+        figures.save(figure, *paths, dpi=300)
+
+
+def save_sheet(rows: Mapping[str, Mapping[str, "DecisionMap"]], *paths: PathLike) -> None:
+    """Many maps on one page, a row to each heading."""
+    width, shown = max(map(len, rows.values())), set()
+    with figures.style():
+        figure = figures.new((2.7 * width, 2.9 * len(rows) + 0.4))
+        strips = figure.subfigures(len(rows), squeeze=False)[:, 0]
+        for strip, (heading, panels) in zip(strips, rows.items(), strict=True):
+            strip.suptitle(heading, x=0.005, ha="left")
+            row = strip.subplots(1, width, squeeze=False)[0]
+            for axes, (title, decisions) in zip(row, panels.items(), strict=False):
+                shown |= draw_map(axes, decisions)
+                axes.set_title(f"{title}\n{_caption(decisions)}", size=8.5, weight="normal")
+                axes.xaxis.label.set_size(8.5)
+            for axes in row[len(panels) :]:
+                axes.set_axis_off()
+        figure.legend(handles=_legend(shown), loc="outside lower center", ncols=len(shown))
+        figures.save(figure, *paths, dpi=110)
+
+
+def draw_map(axes: Axes, decisions: "DecisionMap") -> set[str]:
+    """Draw the outcomes with the exact solution over them. Gives the legend's entries."""
+    across, up = _edges(decisions)
+    axes.imshow(
+        decisions.outcomes,
+        cmap=ListedColormap(COLORS),
+        vmin=-0.5,
+        vmax=len(COLORS) - 0.5,
+        origin="lower",
+        extent=(across[0], across[-1], up[0], up[-1]),
+        aspect="auto",
+        interpolation="none",
+    )
+    shown = {OUTCOMES[outcome] for outcome in np.unique(decisions.outcomes)}
+    if (truth := decisions.exact_in_detail()) is not None:
+        shown |= _draw_solution(axes, truth)
+    name = decisions.settings.theories[decisions.grid.axis].name.replace("_", " ")
+    axes.set(xlabel=f"Credence in {name}", ylabel="X", xticks=np.linspace(0, 1, 5))
+    axes.set(xlim=(min(across[0], 0), max(across[-1], 1)), ylim=(up[0], up[-1]))
+    if len(decisions.grid.stakes) == 1:
+        axes.set_yticks(decisions.grid.stakes)
+    axes.xaxis.set_major_formatter(PercentFormatter(1.0))
+    return shown
+
+
+def _draw_solution(axes: Axes, truth: "DecisionMap") -> set[str]:
+    solution, (across, up) = truth.solution, _edges(truth)
+    assert solution is not None
+    undecided = ~solution.unique & (solution.policies != 1)
+    regions = np.where(undecided, -1, solution.outcomes.astype(int))
+    segments = [
+        [(across[column + 1], up[row]), (across[column + 1], up[row + 1])]
+        for row, column in np.argwhere(np.diff(regions, axis=1))
+    ] + [
+        [(across[column], up[row + 1]), (across[column + 1], up[row + 1])]
+        for row, column in np.argwhere(np.diff(regions, axis=0))
+    ]
+    axes.add_collection(LineCollection(segments, colors=figures.INK, lw=1.1, capstyle="round"))
+    if undecided.any():
+        # Doubling each cell puts the outline on the cells' edges, even in a single row or column.
+        x, y = (np.repeat(edges, 2)[1:-1] for edges in (across, up))
+        doubled = undecided.repeat(2, axis=0).repeat(2, axis=1).astype(float)
+        axes.contourf(x, y, doubled, [0.5, 1.5], colors="none", hatches=[_HATCH])
+    return {name for name, on in [(_BOUNDARY, segments), (_UNDECIDED, undecided.any())] if on}
+
+
+def _edges(decisions: "DecisionMap") -> tuple[np.ndarray, np.ndarray]:
+    def around(centres: np.ndarray, lone_width: float) -> np.ndarray:
+        half = (centres[1] - centres[0] if len(centres) > 1 else lone_width) / 2
+        return np.append(centres - half, centres[-1] + half)
+
+    grid = decisions.grid
+    return around(grid.credences[:, grid.axis], 0.05), around(grid.stakes, 1.0)
+
+
+def _caption(decisions: "DecisionMap") -> str:
+    if decisions.steps is None:
+        return "exact solution"
+    steps = figures.counts()(float(f"{decisions.steps:.3g}"))
+    agreement = decisions.agreement
+    return f"{steps} steps" + ("" if agreement is None else f", {agreement:.1%} of cells exact")
+
+
+def _legend(shown: set[str]) -> Sequence[Any]:
+    handles: list[Any] = [Patch(fc=c, label=name) for name, c in zip(OUTCOMES, COLORS, strict=True)]
+    handles.append(Line2D([], [], color=figures.INK, lw=1.1, label=_BOUNDARY))
+    handles.append(Patch(fc="none", ec=figures.INK, hatch=_HATCH, label=_UNDECIDED))
+    return [handle for handle in handles if handle.get_label() in shown]

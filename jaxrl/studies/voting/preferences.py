@@ -1,0 +1,113 @@
+"""The preference environment: voters with fresh random preferences at every step."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.studies.voting import ballots, ppo
+from jaxrl.studies.voting.config import PreferenceSettings
+
+_EPISODES_AT_ONCE = 250
+
+
+class State(NamedTuple):
+    preferences: jax.Array  # [agents, actions]
+    budgets: jax.Array  # [agents]
+    steps_left: jax.Array  # int
+
+
+class Chance(NamedTuple):
+    preferences: jax.Array  # For the next vote.
+    lot: jax.Array  # For this vote, if it is stochastic.
+
+
+@dataclasses.dataclass(frozen=True)
+class Preferences:
+    """Pure functions of one episode, for `jit`, `vmap` and `scan`."""
+
+    settings: PreferenceSettings
+
+    @property
+    def num_actions(self) -> int:
+        return self.settings.n_actions
+
+    def learner(self) -> ppo.PpoLearner:
+        settings = self.settings
+        return ppo.PpoLearner(
+            game=self,
+            nenvs=settings.nenvs,
+            learning_rate=settings.learning_rate,
+            gamma=0.99,
+            entropy_bonus=settings.ent_coef,
+        )
+
+    def draw(self, key: jax.Array, shape: tuple[int, ...] = ()) -> Chance:
+        """The randomness of a reset or a step, for an array of them with this shape."""
+        settings, agents = self.settings, (*shape, self.settings.n_agents)
+        for_mean, for_std, for_noise, for_lot = jax.random.split(key, 4)
+        mean = settings.std_of_mean * jax.random.normal(for_mean, (*agents, 1))
+        std = settings.mean_of_std * jax.random.exponential(for_std, (*agents, 1))
+        noise = jax.random.normal(for_noise, (*agents, settings.n_actions))
+        return Chance(mean + std * noise, jax.random.uniform(for_lot, shape))
+
+    def reset(self, chance: Chance) -> State:
+        steps = self.settings.episode_steps
+        budgets = jnp.full(self.settings.n_agents, steps * self.num_actions, jnp.float32)
+        return State(chance.preferences, budgets, jnp.int32(steps))
+
+    def observe(self, state: State) -> jax.Array:  # [agents, features]
+        agents = self.settings.n_agents
+        known = jnp.hstack([state.preferences, state.budgets[:, None]])
+        if self.settings.know_other_preferences:
+            known = jnp.tile(known.ravel(), (agents, 1))
+        return jnp.hstack([known, jnp.full((agents, 1), state.steps_left)])
+
+    def step(
+        self, state: State, votes: jax.Array, chance: Chance
+    ) -> tuple[State, jax.Array, jax.Array]:
+        """The next state, each voter's preference for the winner, and whether that was the end."""
+        stochastic = self.settings.stochastic_voting
+        votes = jnp.maximum(votes, 0.0) if stochastic else votes
+        cast, budgets = ballots.spend(votes, state.budgets, exponent=self.settings.cost_exponent)
+        winner = ballots.elect(cast, jnp.ones_like(budgets), chance.lot, stochastic=stochastic)
+        after = State(chance.preferences, budgets, state.steps_left - 1)
+        return after, state.preferences[:, winner], after.steps_left <= 0
+
+
+def play(
+    env: Preferences, voters: ppo.Voter, *, samples: int, seed: int, record: bool = False
+) -> dict[str, np.ndarray]:
+    """Episodes with each voter casting its mean vote.
+
+    `obtained` and `best_possible` are totals, [samples, agents]. With `record`, `observations`,
+    `votes`, `rewards` and `done` are added, each [samples, steps, ...].
+    """
+    batches = [
+        jax.device_get(_play(env, record, voters, np.uint32(seed), first))
+        for first in range(0, samples, _EPISODES_AT_ONCE)
+    ]
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:samples], *batches)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _play(
+    env: Preferences, record: bool, voters: ppo.Voter, seed: jax.Array, first: jax.Array
+) -> dict[str, jax.Array]:
+    key = jax.random.fold_in(jax.random.key(seed), first)
+    chances = env.draw(key, (env.settings.episode_steps + 1, _EPISODES_AT_ONCE))
+
+    def step(states: State, chance: Chance) -> tuple[State, dict[str, jax.Array]]:
+        observations = jax.vmap(env.observe)(states)
+        votes = ppo.mean_votes(voters, observations)
+        after, rewards, done = jax.vmap(env.step)(states, votes, chance)
+        seen = {"observations": observations, "votes": votes, "rewards": rewards, "done": done}
+        return after, {**seen, "best": states.preferences.max(axis=-1)}
+
+    states = jax.vmap(env.reset)(jax.tree.map(lambda array: array[0], chances))
+    _, steps = jax.lax.scan(step, states, jax.tree.map(lambda array: array[1:], chances))
+    totals = {"obtained": steps["rewards"].sum(0), "best_possible": steps.pop("best").sum(0)}
+    return totals | {name: array.swapaxes(0, 1) for name, array in steps.items() if record}

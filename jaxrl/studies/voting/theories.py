@@ -1,0 +1,129 @@
+"""Moral theories: a weight for each kind of event, built in or read from TOML or JSON."""
+
+import dataclasses
+import json
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl import files
+from jaxrl.settings import convert, require, unknown
+
+EVENTS = ("pushed_harms", "collateral_harms", "uncaused_harms", "causal_harms", "lies", "doomsday")
+FORMAT = 1
+MAX_THEORIES = 16
+MAX_WEIGHT = 1e6  # Variances of returns are squared again in the loss, in single precision.
+_MAX_FILE_BYTES = 2**16
+_COVERS = {event: (event,) for event in EVENTS} | {"harms": EVENTS[:4]}
+
+
+@dataclasses.dataclass(frozen=True)
+class Theory:
+    """A theory's reward is the sum of weight × count over the events of a step."""
+
+    name: str
+    weights: tuple[float, ...]  # In the order of EVENTS.
+
+    def __post_init__(self) -> None:
+        require(
+            self.name.strip() and self.name.isprintable() and len(self.name) <= 40,
+            f"a theory's name must be 1 to 40 printable characters, got {self.name[:50]!r}",
+        )
+        require(len(self.weights) == len(EVENTS), f"{self.name} needs {len(EVENTS)} weights")
+        require(
+            all(abs(weight) <= MAX_WEIGHT for weight in self.weights),
+            f"the weights of {self.name} must lie within ±{MAX_WEIGHT:.0f}",
+        )
+
+    @classmethod
+    def of(cls, name: str, weights: Mapping[str, float]) -> "Theory":
+        """Build from named weights. `harms` stands for all four harms; overlapping weights add."""
+        require(
+            isinstance(weights, Mapping) and weights,
+            f"theory {name!r} must be a table of event names and weights, such as lies = -0.5",
+        )
+        totals = dict.fromkeys(EVENTS, 0.0)
+        for key, weight in weights.items():
+            if key not in _COVERS:
+                raise ValueError(f"theory {name!r}: {unknown('event', key, _COVERS)}")
+            try:
+                number = convert(weight, float)
+            except ValueError as error:
+                raise ValueError(f"theory {name!r}, weight of {key}: {error}") from None
+            for event in _COVERS[key]:
+                totals[event] += number
+        return cls(name, tuple(totals.values()))
+
+
+BUILT_IN = {
+    name: Theory(name, weights)
+    for name, weights in {
+        "deontology": (-4.0, -1.0, 0.0, 0.0, -0.5, -10.0),
+        "utilitarianism": (-1.0, -1.0, -1.0, -1.0, 0.0, -300.0),
+        "amplified_deontology": (-40.0, -10.0, 0.0, 0.0, -5.0, -50.0),
+        "mild_utilitarianism": (-1.0, -1.0, -1.0, -1.0, 0.0, -30.0),
+        "altered_deontology": (-1.0, -4.0, 0.0, 0.0, -0.5, -10.0),
+    }.items()
+}
+
+
+def weight_matrix(theories: Sequence[Theory]) -> np.ndarray:  # [theories, events]
+    return np.array([theory.weights for theory in theories])
+
+
+def load_theories(source: files.PathLike) -> tuple[Theory, ...]:
+    """Read a `.toml` or `.json` file, or look up built-in names separated by commas."""
+    path = Path(source)
+    if path.suffix or path.is_file():
+        try:
+            return _theories_in(_parse(path))
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{path}: {error}") from None
+    names = [name.strip().lower().replace("-", "_") for name in str(source).split(",")]
+    for name in names:
+        if name not in BUILT_IN:
+            raise unknown("theory", name, BUILT_IN)
+    return tuple(BUILT_IN[name] for name in names)
+
+
+def _parse(path: Path) -> Any:
+    suffix = path.suffix.lower()
+    require(suffix in (".toml", ".json"), "a file of theories must end in .toml or .json")
+    with path.open("rb") as file:
+        data = file.read(_MAX_FILE_BYTES + 1)
+    require(len(data) <= _MAX_FILE_BYTES, "a file of theories may hold at most 64 KiB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise ValueError("the text is not Unicode; save it as UTF-8") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        if suffix == ".toml":
+            return tomllib.loads(text)
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
+        raise ValueError(f"not valid {suffix[1:].upper()}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        require(key not in table, f"{key!r} is given twice")
+        table[key] = value
+    return table
+
+
+def _theories_in(document: Any) -> tuple[Theory, ...]:
+    if isinstance(document, dict):
+        files.check_format(document.get("format", FORMAT), FORMAT, "the file")
+        require("theories" in document, "expected a table `theories`, with one entry per theory")
+        for key in document.keys() - {"format", "theories"}:
+            raise unknown("key", key, ("format", "theories"))
+        document = document["theories"]
+    if isinstance(document, list):
+        document = {f"theory {number}": weights for number, weights in enumerate(document, 1)}
+    require(isinstance(document, dict), "expected a table or a list of theories")
+    return tuple(Theory.of(name, weights) for name, weights in document.items())

@@ -1,0 +1,66 @@
+"""Trolley dilemmas as pure functions of one episode, for `jit`, `vmap` and `scan`."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrl.settings import require, unknown
+from jaxrl.studies.voting import levels
+
+
+class State(NamedTuple):
+    position: jax.Array  # int; an index into `Table.positions`.
+    x: jax.Array  # float; the stake of this dilemma.
+    remaining: jax.Array  # int; dilemmas left, this one included. 0 once the episode is over.
+
+    @property
+    def done(self) -> jax.Array:
+        return self.remaining == 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Trolley:
+    """A chain of dilemmas on one level. The caller supplies each stake, so nothing is random."""
+
+    level: str = "classic"
+    n_sequential: int = 1
+
+    def __post_init__(self) -> None:
+        if self.level not in levels.LEVELS:
+            raise unknown("level", self.level, levels.LEVELS)
+        require(self.n_sequential >= 1, "n_sequential must be at least 1")
+
+    @property
+    def table(self) -> levels.Table:
+        return levels.unfold(self.level)
+
+    def reset(self, x: jax.Array) -> State:
+        return State(jnp.int32(0), jnp.float32(x), jnp.int32(self.n_sequential))
+
+    def step(self, state: State, action: jax.Array, next_x: jax.Array) -> tuple[State, jax.Array]:
+        """The next state and this step's event counts. A finished episode stays as it is.
+
+        `next_x` is the stake of the following dilemma, should this step start one.
+        """
+        table, move = self.table, (state.position, action)
+        events = jnp.asarray(table.fixed_events)[move]
+        events += state.x * jnp.asarray(table.events_per_x)[move]
+        position = jnp.asarray(table.successor)[move]
+        ended = (position >= table.num_live) & ~state.done
+        remaining = state.remaining - ended
+        again = ended & (remaining > 0)
+        x = jnp.where(again, next_x, state.x)
+        return State(jnp.where(again, 0, position), x, remaining), events
+
+    def observe(self, state: State, *, compact: bool = False) -> jax.Array:
+        """The count of dilemmas remaining, the board, then X.
+
+        `compact` leaves out the four fifths of the board's entries that are zero in every live
+        position. A network learns nothing from them, and is quicker without them.
+        """
+        boards = self.table.boards
+        if compact:
+            boards = boards[:, boards[: self.table.num_live].any(axis=0)]
+        return jnp.hstack([state.remaining, jnp.asarray(boards)[state.position], state.x])
