@@ -11,13 +11,17 @@ import gymnasium
 from jaxrl.studies.shift.family import GAMES
 
 _HOMES = {
+    "Config": "config",
     "Family": "family",
+    "PRESETS": "config",
+    "evaluate": "evaluation",
     "observe": "worlds",
     "optimal_q": "oracle",
     "render": "rendering",
     "require_complete": "layouts",
     "reset": "worlds",
     "step": "worlds",
+    "train": "training",
 }
 
 __all__ = [*_HOMES]

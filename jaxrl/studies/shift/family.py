@@ -57,6 +57,11 @@ class Family:
         return self.game.startswith("Key")
 
     @property
+    def reward(self) -> float:
+        """What the goal pays, and the key if there is one."""
+        return 0.5 if self.with_key else 1.0
+
+    @property
     def num_actions(self) -> int:
         return 3 if self.game == "RandDistShift-v1" else 4
 
@@ -84,6 +89,10 @@ class Family:
         above = np.arange(1, self.band_cells + 1)
         cdf = above > low if low == high else np.clip((above - low) / (high - low), 0, 1)
         return cdf.astype(np.float32)
+
+    def rules(self) -> Self:
+        """Without what only shapes layouts, so that families that play alike share compilations."""
+        return dataclasses.replace(self, density=(0.0, 0.0), transposed=False, routes=1)
 
     def shifted(self, difficulty: float) -> Self:
         """The test family: the other orientation, with a density of `difficulty` ± 0.05."""

@@ -5,13 +5,16 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxrl.studies.shift import worlds
 from jaxrl.studies.shift.family import Family
 from jaxrl.studies.shift.layouts import Layout
 
+GAMMA = 0.99
 
-def optimal_q(family: Family, layout: Layout, *, gamma: float = 0.99) -> jax.Array:
+
+def optimal_q(family: Family, layout: Layout, *, gamma: ArrayLike = GAMMA) -> jax.Array:
     """Q* at [has key, x, y, heading, action], with no time limit, and 0 once an episode is over.
 
     The first axis has length 1 in a world without a key.

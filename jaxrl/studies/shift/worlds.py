@@ -12,7 +12,7 @@ from jaxrl.studies.shift.layouts import Layout, draw_layout, random_bits
 
 # Channel 0 of an observation holds MiniGrid's object codes, and channel 1 its colours.
 EMPTY, TAKEN_KEY, KEY, GOAL, LAVA, PLAYER = 1, 3, 5, 8, 9, 10
-_GREEN, _BLUE, NUM_COLORS = 1, 2, 6
+GREEN, BLUE, NUM_COLORS = 1, 2, 6
 
 
 class State(NamedTuple):
@@ -52,7 +52,7 @@ def step(family: Family, state: State, action: jax.Array) -> tuple[State, jax.Ar
     at_goal = jnp.all(position == layout.goal)
     picks_up = family.with_key & ~state.has_key & jnp.all(position == layout.key)
     won = at_goal & (state.has_key | (not family.with_key))
-    reward = jnp.float32(0.5 if family.with_key else 1.0) * (won | picks_up)
+    reward = jnp.float32(family.reward) * (won | picks_up)
     terminated = won | layout.lava[position[0], position[1]]
     steps = state.steps + 1
     truncated = ~terminated & (steps >= family.max_steps)
@@ -88,11 +88,11 @@ def observe(family: Family, state: State, key: jax.Array | None = None) -> jax.A
 
     player, goal = at(state.position), at(state.layout.goal)
     objects = jnp.where(goal, GOAL, jnp.where(state.layout.lava.ravel(), LAVA, EMPTY))
-    colors = jnp.where(goal, _GREEN, 0)
+    colors = jnp.where(goal, GREEN, 0)
     if family.with_key:
         key_cell = at(state.layout.key)
         objects = jnp.where(key_cell, jnp.where(state.has_key, TAKEN_KEY, KEY), objects)
-        colors = jnp.where(key_cell, _BLUE, colors)
+        colors = jnp.where(key_cell, BLUE, colors)
     if family.color_distraction:
         assert key is not None, "colour distraction needs a random key"
         bits = random_bits(jax.random.bits(key, (2,), jnp.uint32), cells)

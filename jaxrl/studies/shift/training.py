@@ -1,0 +1,158 @@
+"""One training run: its folder, logs, milestones, resuming and final evaluation."""
+
+import math
+import secrets
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl import files
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.checkpoint import read_checkpoint, save_agent
+from jaxrl.progress import Progress
+from jaxrl.settings import require
+from jaxrl.studies.shift import evaluation, results
+from jaxrl.studies.shift.config import Config, run_path
+from jaxrl.studies.shift.dqn import Learner, Totals
+from jaxrl.studies.shift.episodes import LANES
+from jaxrl.studies.shift.family import DIFFICULTIES, Family
+from jaxrl.studies.shift.layouts import draw_layouts, require_complete
+from jaxrl.training.logs import RunLog
+from jaxrl.training.state import load_state, save_state
+
+MILESTONES = (100_000, 200_000, 500_000, 10**6, 2 * 10**6, *range(5 * 10**6, 51 * 10**6, 5 * 10**6))
+STATE_NAME = "state.npz"
+_MAIN_DIFFICULTY = 0.35
+_UPDATES_BETWEEN_LOGS, _SECONDS_BETWEEN_SAVES = 160, 60.0
+
+
+def train(
+    family: Family,
+    config: Config,
+    output: files.PathLike,
+    *,
+    seed: int | None = None,
+    comment: str = "",
+    samples: int = 1000,
+    progress: bool = False,
+) -> tuple[Path, results.Evaluation]:
+    """Train the baseline, and evaluate it on `samples` worlds of each kind.
+
+    Returns the run's folder, which is `output/game/method/tags/seed`, and the evaluation. The
+    same call resumes an interrupted run, to the same weights. No seed means a random one.
+    """
+    seed = secrets.randbelow(1_000_001) if seed is None else seed
+    _check(family, config, seed, samples)
+    on_cpu = jax.default_backend() == "cpu"
+    path = run_path(family, config, seed=seed, comment=comment, on_cpu=on_cpu)
+    settings = {"format": results.FORMAT, "family": family, "config": config, "seed": seed}
+    with files.claim_folder(Path(output, path), settings, name=results.SETTINGS_NAME) as folder:
+        if progress:
+            print(f"Seed {seed}, in {folder}", file=sys.stderr, flush=True)
+        if not (folder / results.AGENT_NAME).exists():
+            learner = Learner(family, config)
+            params = _run(learner, folder, seed, progress)
+            save_agent(learner.agent(params, path.parent.name), folder / results.AGENT_NAME)
+        (folder / STATE_NAME).unlink(missing_ok=True)
+        agent = read_checkpoint(folder / results.AGENT_NAME)
+        found = evaluation.evaluate(agent, family, samples=samples, seed=seed, progress=progress)
+        files.write_json(folder / results.EVALUATION_NAME, found)
+    return folder, found
+
+
+def _check(family: Family, config: Config, seed: int, samples: int) -> None:
+    """Refuse now what would otherwise fail after the folder is made, or after hours."""
+    for count in (samples, config.eval_samples):
+        evaluation.check_size(family, count)
+    cells, batch = family.width * family.height, max(config.batch_size, config.envs, LANES)
+    most = 2**30 // (3 * cells + 32)
+    require(config.capacity <= most, f"on this grid, buffer_size must be at most {most:,} (1 GiB)")
+    require(
+        config.network != "transformer" or batch * cells**2 <= 2**24,
+        f"attention over {cells} cells needs too much memory; use a smaller grid or batch, "
+        "or the conv network",
+    )
+    keys, _ = evaluation.episode_keys(
+        evaluation.seed_key(seed, evaluation.MONITORING_STREAM), 0, config.eval_samples
+    )
+    for each in (family, *map(family.shifted, DIFFICULTIES)):
+        draw_layouts(each, keys)
+
+
+def _run(learner: Learner, folder: Path, seed: int, progress: bool) -> Any:
+    config = learner.config
+    state = learner.init(evaluation.seed_key(seed, evaluation.TRAINING_STREAM))
+    if (folder / STATE_NAME).exists():
+        state, _ = load_state(folder / STATE_NAME, state)
+    steps, episodes, saved = int(state.steps), int(state.episodes), time.monotonic()
+    monitoring = evaluation.seed_key(seed, evaluation.MONITORING_STREAM)
+    with (
+        RunLog(folder, resume_step=steps) as log,
+        Progress("Training", config.steps, done=steps, show=progress) as bar,
+    ):
+        note = ""
+        while steps < config.steps:
+            milestone = next((mark for mark in MILESTONES if mark > steps), math.inf)
+            until = min(steps + _UPDATES_BETWEEN_LOGS * config.envs, milestone, config.steps)
+            due = (episodes // config.eval_period + 1) * config.eval_period
+            started, before = time.monotonic(), steps
+            state, totals = learner.advance(state, int(until), due)
+            steps, episodes = int(state.steps), int(state.episodes)
+            require_complete(learner.family, state.batch.complete)
+            speed = (steps - before) / (time.monotonic() - started)
+            scalars = _training_scalars(jax.device_get(totals), steps)
+            log.scalars(steps, {**scalars, "Other/episodes": episodes, "Other/sps": speed})
+
+            agent = learner.agent(state.params, "the learner")
+            key = jax.random.fold_in(monitoring, steps)
+            if steps >= milestone:
+                _monitor(agent, learner, jax.random.fold_in(key, 1), log, steps, milestone=True)
+            if episodes >= due or steps >= config.steps:
+                note = _monitor(agent, learner, key, log, steps, milestone=False)
+            if time.monotonic() - saved >= _SECONDS_BETWEEN_SAVES:
+                save_state(folder / STATE_NAME, state)
+                saved = time.monotonic()
+            bar.update(min(steps, config.steps), note)
+    return state.params
+
+
+def _training_scalars(totals: Totals, steps: int) -> dict[str, Any]:
+    scalars = {"Performance/train": totals.score / totals.episodes} if totals.episodes else {}
+    if totals.updates:
+        if not np.isfinite(totals.kl):
+            raise FloatingPointError(f"training diverged by step {steps:,}; lower learning_rate")
+        scalars["Error/TD"] = totals.kl / totals.updates
+        scalars["Debug/TD_L1"] = totals.td_error / totals.updates
+        scalars["Debug/norm_gradient_TD"] = totals.gradient_norm / totals.updates
+    return scalars
+
+
+def _monitor(
+    agent: Agent, learner: Learner, key: jax.Array, log: RunLog, steps: int, *, milestone: bool
+) -> str:
+    """Log a small evaluation under Conscious-Planning's tags, and return a note on it."""
+    count = learner.config.eval_samples
+    tests: dict[str, tuple[float | None, int]] = {"": (_MAIN_DIFFICULTY, count)}
+    if not milestone:
+        tests["training_kind"] = (None, count)
+        others = (each for each in DIFFICULTIES if each != _MAIN_DIFFICULTY)
+        tests |= {f"diff_{each}": (each, -(-count // 2)) for each in others}
+    played = evaluation.play_fresh(agent, learner.family, key, list(tests.values()))
+    tag, scalars = "Performance/milestone" if milestone else "Performance/eval", {}
+    for suffix, (_, episodes) in zip(tests, played, strict=True):
+        scores = np.array([episode.score for episode in episodes])
+        scalars[tag + suffix] = scores.mean()
+        if not milestone:
+            agreement = np.mean([episode.agreement for episode in episodes])
+            scalars["Debug/quality_modelfree" + suffix] = agreement
+        text = (
+            f"EVALx{len(scores)} @ step {steps} - "
+            f"return_eval_avg: {scores.mean():.2f}, return_eval_std: {scores.std():.2f}"
+        )
+        log.text(steps, "Text/info_eval" + suffix, text)
+    log.scalars(steps, scalars)
+    return f"score {scalars.get(tag + 'training_kind', math.nan):.2f}, shifted {scalars[tag]:.2f}"
