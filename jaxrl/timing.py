@@ -1,10 +1,12 @@
 """Measuring time: phases of one run, and contenders side by side."""
 
 import collections
+import contextlib
 import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 
 class Stopwatch:
@@ -18,6 +20,14 @@ class Stopwatch:
         now = time.perf_counter()
         self.seconds[phase] += now - self._last
         self._last = now
+
+
+def peak_memory_bytes() -> int:
+    """The most memory that this process has held, or 0 where the system does not say."""
+    # Unlike getrusage, this does not start from the size of the parent that spawned us.
+    with contextlib.suppress(OSError, IndexError):
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024
+    return 0
 
 
 def interleaved_medians(

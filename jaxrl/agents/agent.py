@@ -39,6 +39,7 @@ class Agent:
     temperature: float = 1.0  # 0 is greedy.
     epsilon: float = 0.0
     value_meaning: ValueMeaning | None = None  # Without it, values are not recorded or audited.
+    source: str | None = None  # The file it was loaded from.
     notes: tuple[str, ...] = ()  # What an importer inferred, for the user to check.
 
     def __post_init__(self) -> None:

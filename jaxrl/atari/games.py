@@ -1,5 +1,6 @@
 """Which games there are, how people spell them, and what each ROM offers."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -103,3 +104,14 @@ def cartridge(game: str) -> Cartridge:
         difficulties=tuple(emulator.getAvailableDifficulties()),
         screen_shape=tuple(emulator.getScreenDims()),
     )
+
+
+def game_in_path(path: Path) -> str | None:
+    """The game that a file or one of its two nearest folders is named after, if any."""
+    path = path.absolute()
+    for name in (path.stem, *(folder.name for folder in path.parents[:2])):
+        # An id may sit among other words, as in `ppo-PongNoFrameskip-v4_1`.
+        for word in (name, *re.findall(r"([A-Za-z0-9_]+?(?:-ram\w*)?-v\d)", name)):
+            with contextlib.suppress(ValueError):
+                return resolve_game(word)
+    return None

@@ -1,0 +1,35 @@
+"""Flags that several commands share, so that each means the same everywhere."""
+
+import argparse
+
+from jaxrl.cli.parser import typed
+from jaxrl.rollout.machine import Machine
+from jaxrl.settings import require
+
+
+def add_machine(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("machine (none of these changes an episode)")
+    group.add_argument("--device", default="cpu", help="cpu (default), gpu, tpu, or gpu:N.")
+    group.add_argument(
+        "--workers", type=typed(int), metavar="N", help="Processes. Default: one per core."
+    )
+    group.add_argument(
+        "--envs", type=typed(int), metavar="N", help="Games per worker. Default: 16."
+    )
+    group.add_argument(
+        "--backend",
+        type=str.lower,
+        choices=("auto", "ale", "envpool"),
+        default="auto",
+        help="The emulator. Default: auto, which is ale.",
+    )
+    group.add_argument(
+        "--split", action="store_true", help="Use the accelerator design even on a CPU."
+    )
+
+
+def machine_from(args: argparse.Namespace) -> Machine:
+    require(
+        args.workers is None or args.workers >= 1, f"workers must be at least 1, got {args.workers}"
+    )
+    return Machine(device=args.device, workers=args.workers, envs=args.envs, split=args.split)

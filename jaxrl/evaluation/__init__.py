@@ -1,0 +1,1 @@
+"""Score an agent: run, resume, summarise and warn."""

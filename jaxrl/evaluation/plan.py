@@ -1,0 +1,149 @@
+"""What an evaluation will play, checked before anything is played."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.networks.uniform import Uniform
+from jaxrl.atari.envpool_consoles import check_envpool
+from jaxrl.atari.games import rom_hash, split_suffix
+from jaxrl.atari.lanes import AtariLanes, Backend
+from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
+from jaxrl.data.episode import Setup
+from jaxrl.data.result import expand_horizons
+from jaxrl.lanes import Lanes
+from jaxrl.rollout.tasks import Task, derive_seed
+from jaxrl.settings import require, unknown
+
+MAX_SAMPLES = 1_000_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Plan:
+    agent: Agent  # With the game, protocol and action rule that it will play under.
+    setup: Setup
+    samples: int
+    backend: Backend
+    eval_horizons: str
+    warnings: tuple[str, ...]
+
+    def task(self, index: int) -> Task:
+        return Task(index=index, seed=derive_seed(self.setup.seed, index))
+
+
+def lanes_maker(setup: Setup, backend: Backend = "ale") -> Callable[[int], Lanes]:
+    return functools.partial(AtariLanes, setup.game, setup.protocol, setup.recipe, backend=backend)
+
+
+def plan_evaluation(
+    agent: Agent,
+    *,
+    samples: int = 64,
+    seed: int = 1,
+    game: str | None = None,
+    protocol: Protocol | str | None = None,
+    rules: dict[str, Any] | None = None,
+    max_steps: int | None = None,
+    temperature: float | None = None,
+    epsilon: float | None = None,
+    values: bool = True,
+    eval_horizons: str = "debug",
+    backend: str = "auto",
+    precision: str = "float32",
+) -> Plan:
+    """`rules` overrides single settings of the protocol. `evaluate_agent` explains the rest."""
+    require(1 <= samples <= MAX_SAMPLES, f"samples must be from 1 to 1,000,000, got {samples}")
+    require(0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
+    if precision not in ("float32", "bfloat16"):
+        raise unknown("precision", precision, ("float32", "bfloat16"))
+    if agent.recipe is None:
+        raise ValueError(f"{agent.name} is not an Atari agent: it has no observation recipe")
+
+    protocol = named_protocol(protocol) if isinstance(protocol, str) else protocol
+    protocol = _override(protocol or agent.protocol or PROTOCOLS["dqn_zoo"], rules or {})
+    if max_steps is not None:
+        require(max_steps >= 1, f"an episode needs at least one step, got a cap of {max_steps}")
+        if max_steps < protocol.max_steps:
+            protocol = dataclasses.replace(protocol, step_cap=max_steps)
+    agent = dataclasses.replace(
+        agent,
+        game=game or agent.game,
+        protocol=protocol,
+        temperature=float(agent.temperature if temperature is None else temperature),
+        epsilon=float(agent.epsilon if epsilon is None else epsilon),
+    )
+    if agent.game is None or agent.recipe is None:
+        raise ValueError(f"{agent.name} does not say which game it plays; name one with --game")
+    rom_id, recipe = agent.game, agent.recipe
+    protocol.check_game(rom_id)
+    agent = _fit_actions(agent, rom_id, protocol)
+    expand_horizons(eval_horizons, agent.value_meaning)
+    setup = Setup(
+        game=rom_id,
+        rom_sha256=rom_hash(rom_id),
+        protocol=protocol,
+        recipe=recipe,
+        seed=int(seed),
+        agent_sha256=agent.sha256,
+        temperature=agent.temperature,
+        epsilon=agent.epsilon,
+        precision=precision,
+        value_meaning=agent.value_meaning if values else None,
+    )
+    return Plan(
+        agent=agent,
+        setup=setup,
+        samples=int(samples),
+        backend=_backend(backend, setup),
+        eval_horizons=eval_horizons,
+        warnings=_suffix_warning(game or "", protocol),
+    )
+
+
+def _override(protocol: Protocol, rules: dict[str, Any]) -> Protocol:
+    """Setting one end of a range takes the other end along, as far as it must."""
+    implied: dict[str, Any] = {}
+    if "max_noops" in rules:
+        implied["min_noops"] = max(min(protocol.min_noops, rules["max_noops"]), 0)
+    if "min_noops" in rules:
+        implied["max_noops"] = max(protocol.max_noops, rules["min_noops"])
+    if "frame_skip" in rules:
+        implied["max_frame_skip"] = None
+    return dataclasses.replace(protocol, **(implied | rules))
+
+
+def _fit_actions(agent: Agent, game: str, protocol: Protocol) -> Agent:
+    offered = len(protocol.action_codes(game))
+    if isinstance(agent.network, Uniform):
+        agent = dataclasses.replace(agent, network=Uniform(offered))
+    agent.check()
+    if agent.num_actions != offered:
+        other = dataclasses.replace(protocol, full_action_space=not protocol.full_action_space)
+        fix = f"; try --full-action-space {str(other.full_action_space).lower()}"
+        raise ValueError(
+            f"{agent.name} has {agent.num_actions} actions, but {game} has {offered} under this "
+            f"protocol{fix if len(other.action_codes(game)) == agent.num_actions else ''}"
+        )
+    return agent
+
+
+def _backend(choice: str, setup: Setup) -> Backend:
+    if choice == "envpool":
+        check_envpool(setup.game, setup.protocol)
+        return "envpool"
+    if choice in ("auto", "ale"):  # ALE is the faster one wherever we have measured.
+        return "ale"
+    raise unknown("backend", choice, ("auto", "ale", "envpool"))
+
+
+def _suffix_warning(game: str, protocol: Protocol) -> tuple[str, ...]:
+    suffix = split_suffix(game)[1]
+    if not suffix:
+        return ()
+    rules = f"the {protocol.name} protocol" if protocol.name else "the protocol shown"
+    return (
+        f"The suffix {suffix} in {game} does not set the rules. These scores are under {rules}; "
+        "choose others with --protocol.",
+    )

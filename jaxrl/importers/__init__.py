@@ -1,0 +1,1 @@
+"""Turn other tools' checkpoints into agents, without torch and without running their code."""

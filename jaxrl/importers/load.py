@@ -1,0 +1,90 @@
+"""Whatever a user names as CHECKPOINT, as an `Agent`. Files are recognised by content."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+from jaxrl import agents, files
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.checkpoint import read_checkpoint
+from jaxrl.agents.networks.uniform import Uniform
+from jaxrl.atari.games import cartridge, resolve_game
+from jaxrl.atari.recipe import RECIPES
+from jaxrl.importers import a3c, own_code, torch_file, tvf
+from jaxrl.settings import require
+
+_BUNDLED = Path(agents.__file__).parent / "bundled"
+_TORCH_IMPORTERS = (tvf, a3c)
+# Within a run folder: the first pattern that matches wins, and then the highest number.
+_IN_RUN_FOLDERS = (
+    *("agent.safetensors", "checkpoint*.safetensors", "*.safetensors"),
+    *("checkpoint-*-params.pt*", "model.*.tar"),
+)
+
+
+def bundled_agents() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_BUNDLED.glob("*.safetensors"))}
+
+
+def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
+    """Load a checkpoint file, a run folder, a bundled agent, `random`, or `FILE.py:FUNCTION`.
+
+    `game` is needed where the source does not name one, and otherwise overrides it.
+    """
+    name = str(path)
+    rom_id = None if game is None else resolve_game(game)
+    if name == "random":
+        if rom_id is None:
+            raise ValueError("the random agent needs a game, such as --game Pong")
+        network = Uniform(len(cartridge(rom_id).minimal_actions))
+        return Agent(network=network, params={}, name=name, game=rom_id, recipe=RECIPES["ram"])
+    if own_code.is_reference(name):
+        agent = own_code.import_agent(name)
+    else:
+        file = bundled_agents().get(name) or find_checkpoint(Path(path).expanduser())
+        source = None if name in bundled_agents() else str(file.absolute())
+        agent = dataclasses.replace(_read(file), source=source)
+    if rom_id not in (None, agent.game):
+        moved = (f"It was made for {agent.game}, and plays {rom_id} here.",) if agent.game else ()
+        agent = dataclasses.replace(agent, game=rom_id, notes=agent.notes + moved)
+    agent.check()
+    return agent
+
+
+def find_checkpoint(path: Path) -> Path:
+    """`path` itself, or a run folder's latest checkpoint."""
+    require(
+        path.exists(),
+        f"{path} does not exist; CHECKPOINT is a file, a run folder, FILE.py:FUNCTION, or one of "
+        + ", ".join([*bundled_agents(), "random"]),
+    )
+    if not path.is_dir():
+        return path
+    for pattern in _IN_RUN_FOLDERS:
+        if found := [file for file in path.glob(pattern) if not file.name.startswith(".")]:
+            return max(found, key=lambda f: ([int(n) for n in re.findall(r"\d+", f.name)], f.name))
+    raise ValueError(f"{path} is a folder with no checkpoint in it")
+
+
+def _read(path: Path) -> Agent:
+    require(path.is_file(), f"{path} is not a regular file")
+    with path.open("rb") as file:
+        start = file.read(9)
+    require(start, f"{path} is empty")
+    if start[4:] == b"\0\0\0\0{":  # A safetensors file: its header's length, then JSON.
+        return read_checkpoint(path)
+    try:
+        return _import(torch_file.read_unpacked(path), path)
+    except ValueError as error:
+        raise ValueError(f"cannot load {path}: {error}") from None
+
+
+def _import(data: bytes, path: Path) -> Agent:
+    require(not data.startswith(b"version https://git-lfs"), "it is a Git LFS pointer; pull it")
+    if torch_file.is_torch(data):
+        file = torch_file.TorchFile(data)
+        for importer in _TORCH_IMPORTERS:
+            if importer.recognises(file):
+                return importer.import_agent(file, path)
+        raise ValueError("it is a torch file, but not a checkpoint of a kind that jaxrl knows")
+    raise ValueError("it is not a checkpoint of a kind that jaxrl knows")

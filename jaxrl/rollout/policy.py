@@ -1,0 +1,76 @@
+"""An agent's network, compiled for a few batch sizes and fed from NumPy."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.agents.actions import action_probabilities
+from jaxrl.agents.agent import Agent
+from jaxrl.rollout.precision import with_bfloat16_products
+from jaxrl.timing import Stopwatch
+
+# On a CPU, a row's bits are the same in batches of four or more, but not in smaller ones.
+MIN_BATCH = 4
+
+
+class Decision(NamedTuple):
+    probabilities: np.ndarray  # [B, A] float64
+    values: np.ndarray  # [B, 1 + K] float32, the value and then the heads; [B, 0] if not wanted.
+    carry: list[np.ndarray]  # Leaves, [B, ...] each.
+
+
+def batch_size_for(count: int) -> int:
+    """Round up to 4, 8, 16, 24, 32, 48, 64, 96...: few sizes to compile, and little padding."""
+    size = max(MIN_BATCH, 1 << (count - 1).bit_length())
+    return size * 3 // 4 if size > 16 and count <= size * 3 // 4 else size
+
+
+class Policy:
+    def __init__(self, agent: Agent, *, device: Any = None, precision: str = "float32") -> None:
+        self.agent = agent
+        self._apply = agent.apply if precision == "float32" else with_bfloat16_products(agent.apply)
+        self._params = jax.device_put(agent.params, device)
+        leaves, self._carry_tree = jax.tree.flatten(agent.initial_carry(1))
+        self.first_carry = [np.asarray(leaf)[0] for leaf in leaves]
+        self._compiled: dict[tuple[int, bool], Callable[..., Any]] = {}
+
+    def decide(
+        self,
+        observations: np.ndarray,
+        carry: list[np.ndarray],
+        lanes: np.ndarray,
+        *,
+        values: bool,
+        clock: Stopwatch,
+    ) -> Decision:
+        """Run the network on rows `lanes`, in increasing order, of `observations` and `carry`."""
+        count, size = len(lanes), batch_size_for(len(lanes))
+        if not count == size == len(observations):
+            rows = np.resize(lanes, size)
+            observations, carry = observations[rows], [leaf[rows] for leaf in carry]
+        if (size, values) not in self._compiled:
+            forward = jax.jit(self._forward, static_argnums=3)
+            lowered = forward.lower(self._params, observations, carry, values)
+            self._compiled[size, values] = lowered.compile()
+            clock.lap("compile")
+        logits, predicted, carry = self._compiled[size, values](self._params, observations, carry)
+        logits = np.asarray(logits)[:count]
+        if not np.isfinite(logits.max(axis=1)).all():
+            raise ValueError(f"{self.agent.name} gave NaN or infinite logits")
+        probabilities = action_probabilities(
+            logits, temperature=self.agent.temperature, epsilon=self.agent.epsilon
+        )
+        carry = [np.asarray(leaf)[:count] for leaf in carry]
+        return Decision(probabilities, np.asarray(predicted)[:count], carry)
+
+    def _forward(
+        self, params: Any, observations: jax.Array, carry: list[jax.Array], values: bool
+    ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
+        prediction, carry = self._apply(params, observations, self._carry_tree.unflatten(carry))
+        # XLA drops whatever is not returned: for a dual agent, a whole network.
+        wanted = [part for part in prediction[1:] if part is not None and values]
+        predicted = jnp.column_stack([jnp.zeros((len(observations), 0)), *wanted])
+        return prediction.logits, predicted.astype(jnp.float32), jax.tree.leaves(carry)
