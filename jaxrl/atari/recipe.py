@@ -5,6 +5,7 @@ import types
 import typing
 from typing import Literal
 
+from jaxrl.atari.digits import digits_named
 from jaxrl.settings import convert, require
 
 RAM_BYTES = 128
@@ -45,6 +46,9 @@ class Recipe:
     restack_each_life: bool = False  # Begin a new stack after a lost life.
 
     mark_action: bool = False  # Whiten rows 4a to 4a+3, columns 0 to 3, after action a.
+    # Confound: write the latest action's number on every picture of the stack; 0 in a new stack.
+    # "bitmap" is our own digits, and `digits.table_as_text` gives a value for any others.
+    action_digits: str | None = None
     time_limit: int | None = None  # Append a channel that holds 255 × steps / time_limit.
     hide_time: bool = False  # Keep that channel, but at zero.
     black_game_over: bool = False  # The final picture of a finished game is black.
@@ -65,6 +69,12 @@ class Recipe:
             channels * height * width <= MAX_OBSERVATION_BYTES,
             f"an observation of shape {self.observation_shape} is past the limit of 4 MiB",
         )
+        if self.action_digits is not None:
+            _, rows, columns = digits_named(self.action_digits).coverage.shape
+            require(
+                (rows, columns) == (height, width),
+                f"action_digits are for {rows}×{columns} pictures, not {height}×{width}",
+            )
 
     @property
     def picture_shape(self) -> tuple[int, int, int]:
