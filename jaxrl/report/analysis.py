@@ -1,0 +1,288 @@
+"""Every number in a report, as the plain data that `--json` prints."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxrl import stats
+from jaxrl.atari.games import games as atari_games
+from jaxrl.atari.games import resolve_game
+from jaxrl.report import protocols
+from jaxrl.report.grouping import Agents
+from jaxrl.report.runs import Run, counted, listing
+from jaxrl.settings import require, setting
+from jaxrl.stats.intervals import Unit, check_options
+
+FORMAT = 1
+_ALL_PAIRS = 5  # With more agents than this, the leader is compared with each of the rest.
+_CURVE_RESAMPLES = 2_000  # The most that profiles and comparisons use.
+_FEW_RUNS = 10
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ReportSettings:
+    normalise: Literal["human", "record", "none"] = setting(
+        "human",
+        "What a score of 1 means in aggregates: the human tester or the world record. "
+        "Use none for scores that are normalised already.",
+    )
+    last: int = setting(10, "An rl-zoo run's score is the mean of this many last evaluations.")
+    decimal: Literal["auto", "point", "comma"] = setting(
+        "auto", "The decimal mark in score tables."
+    )
+    resamples: int = setting(10_000, "Bootstrap resamples.")
+    seed: int = setting(1, "Seeds the bootstrap.")
+
+    def __post_init__(self) -> None:
+        require(self.last >= 1, f"last must be at least 1, got {self.last}")
+        check_options("runs", self.resamples, self.seed)
+
+    def normalised(self, game: str, scores: Any) -> Any:
+        """None for a game without a reference."""
+        if self.normalise == "none":
+            return scores
+        scale = stats.human_normalised if self.normalise == "human" else stats.record_normalised
+        return scale(game, scores)
+
+
+def samples(cells: dict[str, list[Run]], unit: Unit) -> dict[str, np.ndarray]:
+    """Each game's run scores, or the episodes of its only run."""
+    return {
+        game: runs[0].episodes
+        if unit == "episodes" and runs[0].episodes is not None
+        else np.array([run.score for run in runs])
+        for game, runs in cells.items()
+    }
+
+
+def best_unit(cells: Iterable[list[Run]]) -> Unit:
+    """Episodes are resampled only where there are no repeated runs to resample."""
+    return "runs" if any(len(runs) > 1 for runs in cells) else "episodes"
+
+
+def analyse(agents: Agents, settings: ReportSettings, warnings: list[str]) -> dict[str, Any]:
+    runs = [run for cells in agents.values() for cell in cells.values() for run in cell]
+    found, differences = protocols.describe_protocols(runs)
+    games, left_out = _aggregated_games(agents, settings)
+    thresholds = _thresholds(agents, games, settings)
+    rows = [_agent(name, agents[name], games[name], thresholds, settings) for name in agents]
+    ranked = sorted(rows, key=lambda row: -row["aggregates"].get("iqm", {"value": 0})["value"])
+    return {
+        "format": FORMAT,
+        "settings": dataclasses.asdict(settings),
+        "warnings": [
+            *protocols.protocol_warnings(found, differences),
+            *warnings,
+            *left_out,
+            *_interval_warnings(agents, rows),
+        ],
+        "agents": rows,
+        "scores": [_score(cell, settings) for cells in agents.values() for cell in cells.values()],
+        "comparisons": [
+            comparison
+            for pair in _pairs([row["name"] for row in ranked])
+            if (comparison := _comparison(agents, *pair, settings))
+        ],
+        "paired": _paired(agents),
+        "protocols": found,
+        "protocol_differences": differences,
+        "runs": [_run(run) for run in runs],
+    }
+
+
+def _aggregated_games(
+    agents: Agents, settings: ReportSettings
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The games behind each agent's aggregates: those that all share, if there are any."""
+    played = sorted({game for cells in agents.values() for game in cells})
+    usable = [game for game in played if settings.normalised(game, 0.0) is not None]
+    warnings = []
+    if unscaled := [game for game in played if game not in usable]:
+        warnings.append(
+            f"Left out of the aggregates, for want of a {settings.normalise} reference score: "
+            f"{listing(map(_with_suggestion, unscaled), 10)}. "
+            "For scores that are normalised already, use --normalise none."
+        )
+    shared = [game for game in usable if all(game in cells for cells in agents.values())]
+    if usable and not shared:
+        warnings.append("No game is shared by all agents, so their aggregates are not comparable.")
+        return {name: [g for g in usable if g in cells] for name, cells in agents.items()}, warnings
+    if len(shared) < len(usable):
+        gaps = (
+            f"{game} (missing for {listing((n for n in agents if game not in agents[n]), 2)})"
+            for game in usable
+            if game not in shared
+        )
+        warnings.append(f"Aggregates cover only the games all agents share, not {listing(gaps)}.")
+    return dict.fromkeys(agents, shared), warnings
+
+
+def _with_suggestion(game: str) -> str:
+    try:
+        resolve_game(game)
+    except ValueError as error:
+        if "did you mean" in str(error):
+            return f"{game} ({str(error).rpartition('; ')[2]})"
+    return game if game in atari_games() else f"{game} (not an Atari game)"
+
+
+def _thresholds(agents: Agents, games: dict[str, list[str]], settings: ReportSettings) -> Any:
+    """A profile's axis covers the bulk of the scores; a few huge ones would flatten the rest."""
+    scores = [
+        settings.normalised(game, run.score)
+        for name, cells in agents.items()
+        for game in games[name]
+        for run in cells[game]
+    ]
+    low, high = np.percentile(scores or [0], [2, 92])
+    low, high = min(low, 0), max(high, 1 if settings.normalise == "human" else high)
+    return np.linspace(low, high + 0.05 * (high - low or 1), 101)
+
+
+def _agent(
+    name: str,
+    cells: dict[str, list[Run]],
+    games: list[str],
+    thresholds: np.ndarray,
+    settings: ReportSettings,
+) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": name, "games": games, "resampled": None, "aggregates": {}}
+    row |= {"profile": None, "atari5_estimate": None}
+    if games:
+        chosen = {game: cells[game] for game in games}
+        options = _options(chosen.values(), settings)
+        raw = samples(chosen, options["resampled"])
+        scores = {game: settings.normalised(game, values) for game, values in raw.items()}
+        estimates = stats.aggregates(scores, **options)
+        row["aggregates"] = {metric: _plain(each) for metric, each in estimates.items()}
+        row["resampled"] = estimates["iqm"].resampled
+        options["resamples"] = min(settings.resamples, _CURVE_RESAMPLES)
+        profile = stats.performance_profile(scores, thresholds, **options)
+        row["profile"] = {"thresholds": thresholds.tolist(), **_plain(profile)}
+    five = stats.suite_games("atari-5")
+    if settings.normalise == "human" and all(game in cells for game in five):
+        chosen = {game: cells[game] for game in five}
+        options = _options(chosen.values(), settings)
+
+        def estimate(batch: np.ndarray) -> np.ndarray:
+            return stats.atari5_estimate(dict(zip(five, np.nanmean(batch, axis=1).T, strict=True)))
+
+        scores = samples(chosen, options["resampled"])
+        row["atari5_estimate"] = _plain(stats.bootstrap(estimate, scores, **options))
+    return row
+
+
+def _options(cells: Iterable[list[Run]], settings: ReportSettings) -> dict[str, Any]:
+    return {"resampled": best_unit(cells), "resamples": settings.resamples, "seed": settings.seed}
+
+
+def _plain(estimate: stats.Estimate) -> dict[str, Any]:
+    value, ci95 = np.asarray(estimate.value).tolist(), np.asarray(estimate.ci95).tolist()
+    return {"value": value, "ci95": ci95, "resampled": estimate.resampled}
+
+
+def _score(runs: list[Run], settings: ReportSettings) -> dict[str, Any]:
+    game, unit = runs[0].game, best_unit([runs])
+    found = stats.sample_mean(samples({game: runs}, unit)[game])
+    return {
+        "agent": runs[0].agent,
+        "game": game,
+        "mean": found.mean,
+        "stderr": found.stderr,
+        "ci95": found.ci95 and list(found.ci95),
+        "resampled": found.ci95 and unit,
+        "normalised": settings.normalised(game, found.mean),
+        "runs": len(runs),
+        "episodes": sum(len(run.episodes) for run in runs if run.episodes is not None) or None,
+        "protocol": protocols.protocol_name(runs[0].protocol),
+        "stopped_early": any(run.stopped_early for run in runs),
+    }
+
+
+def _run(run: Run) -> dict[str, Any]:
+    steps = int(run.curves[0].steps[-1]) if run.curves else None
+    fields = ("agent", "game", "score", "source", "planned_steps", "stopped_early")
+    return {field: getattr(run, field) for field in fields} | {"steps": steps}
+
+
+def _pairs(ranked: list[Any]) -> list[tuple[Any, Any]]:
+    if len(ranked) <= _ALL_PAIRS:
+        return list(itertools.combinations(ranked, 2))
+    return [(ranked[0], other) for other in ranked[1:]]
+
+
+def _comparison(
+    agents: Agents, first: str, second: str, settings: ReportSettings
+) -> dict[str, Any] | None:
+    games = [game for game in agents[first] if game in agents[second]]
+    if not games:
+        return None
+    sides = [{game: agents[name][game] for game in games} for name in (first, second)]
+    cells = [cell for side in sides for cell in side.values()]
+    # An episode is never compared with another agent's mean score.
+    all_played = all(cell[0].episodes is not None for cell in cells)
+    unit = best_unit(cells) if all_played else "runs"
+    chance = stats.probability_of_improvement(
+        *(samples(side, unit) for side in sides),
+        resampled=unit,
+        resamples=min(settings.resamples, _CURVE_RESAMPLES),
+        seed=settings.seed,
+    )
+    return {
+        "first": first,
+        "second": second,
+        "games": len(games),
+        "same_protocol": all(sides[0][g][0].protocol == sides[1][g][0].protocol for g in games),
+        "probability_of_improvement": _plain(chance),
+    }
+
+
+def _paired(agents: Agents) -> list[dict[str, Any]]:
+    """Compare single trained agents that played the same episodes of a game."""
+    groups: dict[tuple[str, str], list[Run]] = {}
+    for run, *others in (cell for cells in agents.values() for cell in cells.values()):
+        if run.episode_ids and not others:
+            groups.setdefault((run.game, protocols.protocol_name(run.protocol)), []).append(run)
+    rows = []
+    for key in sorted(groups):
+        for first, second in _pairs(sorted(groups[key], key=lambda run: -run.score)):
+            ours, theirs = _by_episode(first), _by_episode(second)
+            if shared := [episode for episode in ours if episode in theirs]:
+                found = stats.paired_comparison(
+                    [ours[e] for e in shared], [theirs[e] for e in shared]
+                )
+                names = {"game": first.game, "first": first.agent, "second": second.agent}
+                rows.append(names | vars(found) | {"difference": _plain(found.difference)})
+    return rows
+
+
+def _by_episode(run: Run) -> dict[tuple[int, int], float]:
+    return dict(zip(run.episode_ids, () if run.episodes is None else run.episodes, strict=True))
+
+
+def _interval_warnings(agents: Agents, rows: list[dict[str, Any]]) -> list[str]:
+    warnings, few = [], []
+    if names := [row["name"] for row in rows if row["resampled"] == "episodes"]:
+        warnings.append(
+            f"One training run per game for {listing(names)}: intervals resample episodes, so they "
+            "describe these trained agents and not how another training seed would do."
+        )
+    for row in (row for row in rows if row["resampled"]):
+        cells = {game: agents[row["name"]][game] for game in row["games"]}
+        sizes = {game: len(each) for game, each in samples(cells, row["resampled"]).items()}
+        if single := [game for game, size in sizes.items() if size == 1]:
+            warnings.append(
+                f"{row['name']} has {counted(1, row['resampled'][:-1])} of {listing(single)}, "
+                "whose uncertainty is missing from its aggregate intervals."
+            )
+        if row["resampled"] == "runs" and min(sizes.values()) < _FEW_RUNS:
+            few.append(row["name"])
+    if few:
+        warnings.append(
+            f"Fewer than {_FEW_RUNS} runs per game for {listing(few)}: bootstrap intervals from so "
+            "few tend to be too narrow."
+        )
+    return warnings

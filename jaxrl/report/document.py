@@ -1,0 +1,107 @@
+"""Make a report, and write it in every format."""
+
+import dataclasses
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxrl import files
+from jaxrl.report import markup, page
+from jaxrl.report.analysis import ReportSettings, analyse
+from jaxrl.report.grouping import Agents, group_runs
+from jaxrl.report.runs import printable
+from jaxrl.report.sources import read_sources
+from jaxrl.report.tables import make_tables
+from jaxrl.settings import from_plain, require
+
+PAGE = "report.html"
+_TEXTS = (PAGE, "report.md", "report.tex", "report.json", "scores.csv", "aggregates.csv")
+_FIGURES = ("intervals.pdf", "profiles.pdf", "curves.pdf", "histograms.pdf")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Report:
+    """`print` it for the tables and warnings. `summary` is what `--json` prints."""
+
+    summary: dict[str, Any]
+    _agents: Agents
+
+    def __repr__(self) -> str:
+        return markup.as_text(list(make_tables(self.summary).values()), self.summary["warnings"])
+
+    def write(self, folder: files.PathLike) -> Path:
+        """Write the page, tables and figures, over any earlier report. Gives the page's path."""
+        folder = Path(folder)
+        _check_output(folder)
+        summary, tables = self.summary, make_tables(self.summary)
+        runs = [run for cells in self._agents.values() for cell in cells.values() for run in cell]
+        images, documents = self._draw()
+        # The page goes first, because it is what marks the other files as ours.
+        files.write_text(folder / PAGE, page.as_page(summary, tables, images, runs))
+        warnings = summary["warnings"]
+        files.write_text(folder / "report.md", markup.as_markdown(list(tables.values()), warnings))
+        files.write_text(folder / "report.tex", markup.as_latex(tables, warnings))
+        files.write_text(folder / "scores.csv", markup.scores_csv(summary))
+        files.write_text(folder / "aggregates.csv", markup.aggregates_csv(summary))
+        files.write_json(folder / "report.json", summary)
+        for name in _FIGURES:
+            if name in documents:
+                with files.atomic_path(folder / name) as temporary:
+                    temporary.write_bytes(documents[name])
+            else:
+                (folder / name).unlink(missing_ok=True)  # It would show an earlier report's data.
+        return folder / PAGE
+
+    def _draw(self) -> tuple[list[page.Image], dict[str, bytes]]:
+        """Each figure as SVG for the page, and as PDF for a paper."""
+        from jaxrl.media import figures
+        from jaxrl.report.plots import make_plots
+
+        images, documents = [], {}
+        with figures.style():
+            for key, title, caption, figure in make_plots(self.summary, self._agents):
+                svg, pdf = io.BytesIO(), io.BytesIO()
+                figure.savefig(svg, format="svg", metadata={"Date": None})
+                figure.set_layout_engine("none")  # The layout is solved already.
+                figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+                images.append(page.Image(key, title, caption, svg.getvalue()))
+                documents[f"{key}.pdf"] = pdf.getvalue()
+        return images, documents
+
+
+def make_report(paths: files.PathLike | Sequence[files.PathLike], **settings: Any) -> Report:
+    """Read results, rl-zoo folders and score tables. A path may be given as `NAME=PATH`.
+
+    The keywords are the command's flags: normalise, last, decimal, resamples and seed.
+    """
+    chosen = from_plain(ReportSettings, settings)
+    paths = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
+    require(paths, "a report needs at least one path")
+    decimal = {"auto": None, "point": ".", "comma": ","}[chosen.decimal]
+    runs, reading = read_sources(paths, last=chosen.last, decimal=decimal)
+    agents, grouping = group_runs(runs)
+    summary = analyse(agents, chosen, reading + grouping)
+    summary["warnings"] = list(map(printable, summary["warnings"]))
+    return Report(summary, agents)
+
+
+def _check_output(folder: Path) -> None:
+    """Never replace a user's own file that happens to have one of our names."""
+    require(folder.is_dir() or not folder.exists(), f"{folder} is a file; the output is a folder")
+    ours = _starts_with(folder / PAGE, b"<!doctype html><!-- jaxrl report")
+    for name in (*_TEXTS, *_FIGURES):
+        recognised = ours and (
+            name != "scores.csv" or _starts_with(folder / name, b'"agent","game"')
+        )
+        require(
+            recognised or not (folder / name).exists(),
+            f"{folder / name} is not from an earlier report; choose another output folder",
+        )
+
+
+def _starts_with(path: Path, start: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(start)) == start

@@ -1,0 +1,192 @@
+"""Decide which runs belong to one agent. Unlike runs of a game are never pooled."""
+
+import collections
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from jaxrl.report.protocols import protocol_name, value_text
+from jaxrl.report.runs import NOT_RECORDED, Run, clean_name, listing
+from jaxrl.settings import require
+
+K = TypeVar("K", bound=Hashable)
+Agents = dict[str, dict[str, list[Run]]]  # By agent, then by game.
+
+MAX_AGENTS, MAX_RUNS = 500, 1_000
+_FINISHED = 0.95  # A log that covers this share of its plan is complete.
+_EXTENSION = re.compile(r"\.(safetensors|zip|pt|pth|cleanrl_model)(\.gz)?$")
+_SEED = re.compile(r"(?<![a-z])seed[-_= ]?\d+", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"(checkpoints?|models?|agent|weights|results?|eval|logs?|runs?)$")
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], K]) -> dict[K, list[Run]]:
+    groups = collections.defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)
+
+
+def group_runs(runs: list[Run]) -> tuple[Agents, list[str]]:
+    """The runs of each agent on each game, with warnings about them."""
+    methods = grouped(_named(_mark_early_stops(runs)), lambda run: run.agent)
+    split = grouped((run for each in methods.values() for run in _split(each)), lambda r: r.agent)
+    require(len(split) <= MAX_AGENTS, f"a report takes {MAX_AGENTS} agents; these are {len(split)}")
+    agents: Agents = {}
+    stops, warnings = [], []
+    for agent, own in split.items():
+        by_game = grouped(own, lambda run: run.game)
+        agents[agent] = {game: _merge(by_game[game]) for game in sorted(by_game)}
+        for game, cell in agents[agent].items():
+            require(
+                len(cell) <= MAX_RUNS,
+                f"{agent} has more than {MAX_RUNS:,} runs of {game}; if these rows are episodes "
+                "or steps, give the table an episode or step column",
+            )
+            stops += [_early_stop(run) for run in cell if run.stopped_early]
+            notes = dict.fromkeys(text.rstrip(".") for run in cell for text in run.warnings)
+            warnings += [f"{agent} on {game}: {text}." for text in notes]
+        warnings += _changing_settings(agent, own)
+    for alike in grouped((own[0] for own in split.values()), lambda r: r.agent.lower()).values():
+        if len(alike) > 1:
+            warnings.append(
+                f"{listing(run.agent for run in alike)} are treated as different agents."
+            )
+    return agents, stops + warnings
+
+
+def _mark_early_stops(runs: list[Run]) -> list[Run]:
+    """Without a plan of its own, a run is held to the longest log that has none either."""
+    ends = [run.curves[0].steps[-1] for run in runs if run.curves and not run.planned_steps]
+    marked = []
+    for run in runs:
+        if run.curves:
+            steps, plan = run.curves[0].steps, run.planned_steps or max(ends)
+            interval = np.diff(steps, prepend=0)[-2:].max()
+            # A last evaluation may fall up to one interval short of the end.
+            if steps[-1] < _FINISHED * plan and steps[-1] + interval <= plan:
+                run = dataclasses.replace(run, stopped_early=True)
+        marked.append(run)
+    return marked
+
+
+def _early_stop(run: Run) -> str:
+    plan = f"of {run.planned_steps:,} planned" if run.planned_steps else "well before other runs"
+    return (
+        f"{run.agent} on {run.game} stopped early: its log ends at step "
+        f"{run.curves[0].steps[-1]:,.0f} {plan} ({run.source}). Its score from there is included."
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _method(origin: tuple[str, ...], game: str) -> tuple[str, ...]:
+    """A path without the game and seed in it, which is then the same for all runs of a method."""
+    letters = "[-_ ]?".join(map(re.escape, game.replace("_", "")))
+    spelling = re.compile(
+        rf"(?<![a-z])(ALE[-_])?{letters}(NoFrameskip|Deterministic)?([-_]v\d+(_\d+)?)?(?![a-z])",
+        re.IGNORECASE,
+    )
+    method = []
+    for part in origin:
+        bare = _EXTENSION.sub("", part)
+        marked = _SEED.sub("\0", spelling.sub("\0", bare))
+        method.append(re.sub(r"([-_. ]?)[-_. ]*\0[-_. \0]*", r"\1", marked).strip("-_. /\\"))
+    return tuple(filter(None, method))
+
+
+def _named(runs: list[Run]) -> list[Run]:
+    """Name each method by the fewest last parts of its path that tell it from the others."""
+    methods = {_method(run.origin, run.game) for run in runs if not run.agent}
+    taken = {run.agent for run in runs}
+    telling = {m: [part for part in m if not _PLAIN_NAME.match(part)] for m in methods}
+    names: dict[tuple[str, ...], str] = {}
+    for parts in (telling, {method: list(method) for method in methods}):
+        for length in range(1, max(map(len, methods), default=0) + 1):
+            tails = {method: "/".join(parts[method][-length:]) for method in methods}
+            uses = collections.Counter(tails.values())
+            for method, tail in tails.items():
+                if (
+                    method not in names
+                    and uses[tail] == 1
+                    and tail
+                    and clean_name(tail) not in taken
+                ):
+                    names[method] = clean_name(tail)
+                    taken.add(names[method])
+    for number, method in enumerate(sorted(methods - names.keys()), 1):
+        names[method] = f"agent {number}"
+    return [
+        run if run.agent else dataclasses.replace(run, agent=names[_method(run.origin, run.game)])
+        for run in runs
+    ]
+
+
+def _conditions(run: Run) -> dict[str, str]:
+    settings = {clean_name(key): value_text(value) for key, value in run.settings.items()}
+    return settings | {"protocol": protocol_name(run.protocol)}
+
+
+def _split(runs: list[Run]) -> Iterator[Run]:
+    """Where runs of one game differ in protocol or settings, each variant is its own agent."""
+    conditions = {run: _conditions(run) for run in runs}
+    varying: dict[str, None] = {}
+    for cell in grouped(runs, lambda run: run.game).values():
+        for key in dict.fromkeys(key for run in cell for key in ("protocol", *conditions[run])):
+            if len({conditions[run].get(key) for run in cell}) > 1:
+                varying[key] = None
+    variants = grouped(runs, lambda run: tuple(conditions[run].get(key) for key in varying))
+    for number, (values, alike) in enumerate(variants.items(), 1):
+        words = [
+            value if key == "protocol" and value != NOT_RECORDED else f"{key} {value}"
+            for key, value in zip(varying, values, strict=True)
+            if value is not None
+        ]
+        variant = ", ".join(words) or "default"
+        variant = variant if len(variant) <= 70 else f"{number}: {variant[:60]}..."
+        for run in alike:
+            yield dataclasses.replace(run, agent=f"{run.agent} [{variant}]") if varying else run
+
+
+def _merge(cell: list[Run]) -> list[Run]:
+    """Evaluations of the same weights are one run, in which each episode counts once."""
+    merged = []
+    for first, *others in grouped(cell, lambda run: run.identity or id(run)).values():
+        if others:
+            require(
+                all(run.episode_ids for run in (first, *others)),
+                f"{first.agent} on {first.game}: {first.identity} is in both {first.source} and "
+                f"{others[0].source}; remove one, or name them apart with NAME=PATH",
+            )
+            scores = {
+                key: score
+                for run in (first, *others)
+                if run.episodes is not None
+                for key, score in zip(run.episode_ids, run.episodes, strict=True)
+            }
+            episodes = np.array(list(scores.values()))
+            audited = next((run for run in (first, *others) if run.audit), first)
+            first = dataclasses.replace(
+                audited,
+                score=float(episodes.mean()),
+                episodes=episodes,
+                episode_ids=tuple(scores),
+                source=", ".join(run.source for run in (first, *others)),
+                warnings=sum((run.warnings for run in others), first.warnings),
+            )
+        merged.append(first)
+    return merged
+
+
+def _changing_settings(agent: str, runs: list[Run]) -> list[str]:
+    changes = []
+    for key in dict.fromkeys(key for run in runs for key in run.settings):
+        games = collections.defaultdict(set)
+        for run in runs:
+            games[value_text(run.settings.get(key, "unset"))].add(run.game)
+        if len(games) > 1:
+            uses = (f"{value} on {listing(sorted(where), 2)}" for value, where in games.items())
+            changes.append(f"{clean_name(key)} is {', but '.join(uses)}")
+    return [f"{agent} is not set up alike on all games: {'; '.join(changes)}."] if changes else []

@@ -1,0 +1,162 @@
+"""Tables as terminal text, Markdown, LaTeX and CSV. A user's text stays text in each."""
+
+import csv
+import io
+import re
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from jaxrl.report.analysis import FORMAT
+from jaxrl.report.tables import Cell, Table
+
+STAMP = f"jaxrl report, format {FORMAT}"
+_LATEX = {
+    **{char: "\\" + char for char in "&%$#_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},  # After `\\`, these would be read as options.
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
+    **{  # pdfLaTeX cannot set these as text, and agents such as DrQ(ε) are named with them.
+        char: "$\\" + unicodedata.name(char).split()[-1].lower().replace("lamda", "lambda") + "$"
+        for char in "αβγδεζηθικλμνξπρστυφχψω"
+    },
+}
+_SCORE_FIELDS = ("resampled", "normalised", "runs", "episodes", "protocol", "stopped_early")
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )
+
+
+def _aligned(rows: list[list[str]], labels: int) -> list[list[str]]:
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    return [
+        [
+            text + gap if column < labels else gap + text
+            for column, text in enumerate(row)
+            for gap in [" " * (widths[column] - _width(text))]
+        ]
+        for row in rows
+    ]
+
+
+def as_text(tables: Sequence[Table], warnings: Sequence[str]) -> str:
+    blocks = []
+    for table in tables:
+        rows = [table.header, *(list(map(str, row)) for row in table.rows)]
+        header, *body = _aligned(rows, table.labels)
+        rule = ["-" * _width(text) for text in header]
+        lines = ["  ".join(row).rstrip() for row in (header, rule, *body)]
+        blocks.append(
+            "\n".join([textwrap.fill(f"{table.title}. {table.caption}", 100), "", *lines])
+        )
+    if warnings:
+        blocks.append("\n".join(f"warning: {warning}" for warning in warnings))
+    return "\n\n".join(blocks)
+
+
+def markdown_text(text: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|~$#@]|:(?=//)|^[-+]|(?<=www)\.", r"\\\g<0>", text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def as_markdown(tables: Sequence[Table], warnings: Sequence[str]) -> str:
+    blocks = [f"<!-- {STAMP} -->"]
+    if warnings:
+        blocks += ["## Warnings", "\n".join(f"- {markdown_text(text)}" for text in warnings)]
+    for table in tables:
+        rows = [[markdown_text(str(cell)) for cell in row] for row in (table.header, *table.rows)]
+        rule = [":--" if column < table.labels else "--:" for column in range(len(table.header))]
+        lines = _aligned([rows[0], rule, *rows[1:]], table.labels)
+        body = "\n".join(f"| {' | '.join(row)} |" for row in lines)
+        blocks += [f"## {table.title}", markdown_text(table.caption), body]
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex_text(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", "".join(_LATEX.get(char, char) for char in text))
+
+
+def _latex_cell(cell: Cell, numeric: bool) -> str:
+    text, detail = latex_text(cell.text), latex_text(cell.detail)
+    if numeric:
+        text, detail = (re.sub(r"-(?=\d)", "$-$", part) for part in (text, detail))
+    text += f" {{\\scriptsize {detail}}}" if detail else ""
+    return text + (f"\\textsuperscript{{{latex_text(cell.mark)}}}" if cell.mark else "")
+
+
+def as_latex(tables: dict[str, Table], warnings: Sequence[str]) -> str:
+    lines = [f"% {STAMP}", r"% \input this file after \usepackage{booktabs,graphicx}."]
+    lines += [f"% Warning: {latex_text(warning)}" for warning in warnings]
+    for key, table in tables.items():
+        columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+        body = (
+            " & ".join(_latex_cell(cell, i >= table.labels) for i, cell in enumerate(row)) + r" \\"
+            for row in table.rows
+        )
+        lines += [
+            "",
+            r"\begin{table}",
+            r"\centering\small",
+            f"\\caption{{{latex_text(f'{table.title}. {table.caption}')}}}",
+            f"\\label{{tab:{key}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            f"\\begin{{tabular}}{{{columns}}}",
+            r"\toprule",
+            " & ".join(map(latex_text, table.header)) + r" \\",
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            r"\end{table}",
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _csv(header: Sequence[str], rows: list[list[Any]]) -> str:
+    def inert(value: Any) -> Any:
+        formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
+        return f"'{value}" if formula else value
+
+    output = io.StringIO()
+    # Quoting all text also protects a name such as `a;=1+1` where `;` is the separator.
+    writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([[*header, "format"], *([*map(inert, row), FORMAT] for row in rows)])
+    return output.getvalue()
+
+
+def scores_csv(summary: dict[str, Any]) -> str:
+    rows = [
+        [row["agent"], row["game"], row["mean"], row["stderr"], *(row["ci95"] or [None, None])]
+        + [row[field] for field in _SCORE_FIELDS]
+        for row in summary["scores"]
+    ]
+    return _csv(["agent", "game", "score", "stderr", "ci_low", "ci_high", *_SCORE_FIELDS], rows)
+
+
+def aggregates_csv(summary: dict[str, Any]) -> str:
+    rows = []
+    for agent in summary["agents"]:
+        estimates = agent["aggregates"] | {"atari5_estimate": agent["atari5_estimate"]}
+        for metric, found in estimates.items():
+            if found:
+                games = len(agent["games"]) if metric in agent["aggregates"] else 5
+                ends = found["ci95"] or [None, None]
+                rows.append(
+                    [agent["name"], metric, found["value"], *ends, found["resampled"], games]
+                )
+    return _csv(["agent", "metric", "value", "ci_low", "ci_high", "resampled", "games"], rows)

@@ -1,0 +1,154 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jaxrl
+from jaxrl.report.markup import STAMP
+from jaxrl.report.runs import Run, clean_name, counted
+from jaxrl.report.tables import EARLY, Cell, Table, number
+
+MAX_AUDIT_BYTES, _MAX_LISTED_RUNS, _OPEN_WARNINGS = 2**26, 2_000, 12
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_ORDER = (
+    *("warnings", "aggregates", "intervals", "scores", "profiles", "comparisons", "paired"),
+    *("curves", "histograms", "audits", "protocols", "runs"),
+)
+
+
+class Image(NamedTuple):
+    key: str
+    title: str
+    caption: str
+    svg: bytes
+
+
+def as_page(
+    summary: dict[str, Any], tables: dict[str, Table], images: Sequence[Image], runs: Sequence[Run]
+) -> str:
+    sections = {key: (t.title, _caption(t.caption) + _table(t)) for key, t in tables.items()}
+    for image in images:
+        body = _caption(image.caption) + _image(image.svg, "svg+xml", image.title)
+        sections[image.key] = (image.title, body)
+    sections["warnings"] = ("Warnings", _warnings(summary["warnings"]))
+    sections["audits"] = ("Value audits", "".join(_audits(runs)))
+    sections["runs"] = ("Runs", _runs(summary["runs"]))
+    shown = {key: sections[key] for key in _ORDER if key in sections and sections[key][1]}
+    games = {run.game for run in runs}
+    contents = counted(len(summary["agents"]), "agent"), counted(len(games), "game")
+    subtitle = f"{', '.join(contents)}, {counted(len(runs), 'training run')}"
+    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
+    lines = [
+        f"<!doctype html><!-- {STAMP} -->",
+        '<html lang="en"><head><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>Report: {subtitle}</title><style>\n{style}</style></head><body>",
+        f"<h1>Report</h1><p>{subtitle}. Made by jaxrl {jaxrl.__version__}.</p><nav>",
+        *(f'<a href="#{key}">{title}</a>' for key, (title, _) in shown.items()),
+        "</nav>",
+        *(
+            f'<section id="{k}"><h2>{title}</h2>\n{body}</section>'
+            for k, (title, body) in shown.items()
+        ),
+        "</body></html>\n",
+    ]
+    return "\n".join(lines)
+
+
+def _caption(text: str) -> str:
+    return f"<p>{escape(text)}</p>\n"
+
+
+def _folded(label: str, body: str) -> str:
+    return f"<details><summary>{label}</summary>\n{body}</details>"
+
+
+def _image(data: bytes, kind: str, description: str) -> str:
+    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+    return f'<img alt="{escape(description)}" src="{source}">\n'
+
+
+def _table(table: Table) -> str:
+    def cell(tag: str, column: int, content: Cell) -> str:
+        classes = ["number"] * (column >= table.labels) + ["marked"] * (EARLY in content.mark)
+        text = escape(content.text)
+        text += f" <small>{escape(content.detail)}</small>" if content.detail else ""
+        text += f"<sup>{content.mark}</sup>" if content.mark else ""
+        return (
+            f'<{tag} class="{" ".join(classes)}">' if classes else f"<{tag}>"
+        ) + f"{text}</{tag}>"
+
+    head = "".join(cell("th", i, Cell(text)) for i, text in enumerate(table.header))
+    body = "".join(
+        f"<tr>{''.join(cell('td', i, each) for i, each in enumerate(row))}</tr>\n"
+        for row in table.rows
+    )
+    return (
+        f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n'
+        f"<tbody>{body}</tbody></table></div>\n"
+    )
+
+
+def _warnings(warnings: Sequence[str]) -> str:
+    first, rest = (
+        "".join(f"<li>{escape(warning)}</li>\n" for warning in part)
+        for part in (warnings[:_OPEN_WARNINGS], warnings[_OPEN_WARNINGS:])
+    )
+    more = _folded(f"{len(warnings) - _OPEN_WARNINGS} more", f"<ul>{rest}</ul>") if rest else ""
+    return first and f"<ul>{first}</ul>{more}"
+
+
+def _runs(runs: list[dict[str, Any]]) -> str:
+    rows = [
+        [
+            *(Cell(run["agent"]), Cell(run["game"]), Cell(clean_name(run["source"]))),
+            Cell(number(run["score"], 2)),
+            Cell(
+                "-" if run["steps"] is None else f"{run['steps']:,}",
+                mark=EARLY * run["stopped_early"],
+            ),
+        ]
+        for run in runs[:_MAX_LISTED_RUNS]
+    ]
+    table = Table("", "", ["Agent", "Game", "Source", "Score", "Last step"], rows, labels=3)
+    which = "each run" if len(rows) == len(runs) else f"the first {len(rows):,} runs"
+    return _folded(f"Where {which} came from", _table(table))
+
+
+def _audits(runs: Sequence[Run]) -> Iterator[str]:
+    room = MAX_AUDIT_BYTES
+    for run in (run for run in runs if run.audit or run.plots):
+        yield f"<h3>{escape(run.agent)} on {escape(run.game)}</h3>\n"
+        for path in run.plots:
+            data = path.read_bytes() if path.is_file() and path.stat().st_size <= room else b""
+            room -= len(data)
+            if data.startswith(b"\x89PNG\r\n\x1a\n"):
+                yield _image(data, "png", clean_name(path.stem))
+            else:
+                yield _caption(
+                    f"{clean_name(str(path))} is left out: too large, or not a PNG image."
+                )
+        yield from map(_table, _audit_tables(run.audit))
+
+
+def _audit_tables(audit: dict[str, Any]) -> Iterator[Table]:
+    """The single figures in one table, and each list of records in its own."""
+    scalars = {k: v for k, v in audit.items() if isinstance(v, int | float | str)}
+    lists = [v for v in audit.values() if isinstance(v, list) and v]
+    for records in ([scalars], *lists):
+        if all(isinstance(record, dict) for record in records) and records[0]:
+            keys = list(records[0])[:20]
+            rows = [[_figure(record.get(key)) for key in keys] for record in records[:100]]
+            yield Table("", "", [clean_name(key).replace("_", " ") for key in keys], rows, labels=0)
+
+
+def _figure(value: Any) -> Cell:
+    if isinstance(value, list):
+        return Cell(" to ".join(f"{v:.4g}" for v in value[:2] if isinstance(v, float)))
+    if isinstance(value, float):
+        return Cell(f"{value:.4g}")
+    return Cell("-" if value is None else clean_name(str(value)))

@@ -1,0 +1,115 @@
+"""Find and read everything under the paths that a user names."""
+
+import dataclasses
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxrl.data import result as stored
+from jaxrl.files import PathLike
+from jaxrl.report import zoo
+from jaxrl.report.runs import MAX_SCORE, Run, clean_name, listing
+from jaxrl.report.score_table import read_score_table
+from jaxrl.settings import require, to_plain
+
+
+def split_label(argument: PathLike) -> tuple[str, Path]:
+    """Split `NAME=PATH`. Either side may hold `=`; a path that exists is taken whole."""
+    text = os.fspath(argument)
+    for cut in (-1, *(i for i, char in enumerate(text) if char == "=")):
+        path = os.path.expanduser(text[cut + 1 :])
+        if os.path.exists(path):
+            return clean_name(text[: max(cut, 0)]), Path(path)
+    raise ValueError(f"{text.partition('=')[2] or text} does not exist")
+
+
+def read_sources(
+    arguments: Sequence[PathLike], *, last: int, decimal: str | None
+) -> tuple[list[Run], list[str]]:
+    """The runs, and warnings. Of several runs in a folder, an unreadable one is only reported."""
+    runs: list[Run] = []
+    warnings: list[str] = []
+    seen: set[tuple[str, Path]] = set()
+    for label, path in map(split_label, arguments):
+        if path.name in (stored.SUMMARY, zoo.EVALUATIONS) or path.name.endswith(zoo.MONITOR):
+            path = path.parent
+        places = list(_run_folders(path)) if path.is_dir() else [path]
+        require(
+            places,
+            f"{path} holds no jaxrl result and no rl-zoo run ({zoo.EVALUATIONS} or {zoo.MONITOR}); "
+            "to read a score table, name its file",
+        )
+        places = [place for place in places if (label, place.resolve()) not in seen]
+        seen.update((label, place.resolve()) for place in places)
+        found, problems = [], []
+        for place in places:
+            try:
+                if place.is_dir():
+                    found.append(_read_folder(place, last))
+                else:
+                    table, notes = read_score_table(place, decimal=decimal)
+                    found += table
+                    warnings += notes
+            except (ValueError, OSError) as error:
+                problems.append(str(error))
+        require(found or not problems, listing(problems, limit=1))
+        warnings += [f"Left out: {problem}." for problem in problems]
+        runs += _labelled(found, label) if label else found
+    return runs, warnings
+
+
+def _labelled(runs: list[Run], label: str) -> list[Run]:
+    several = len({run.agent for run in runs}) > 1
+    return [
+        dataclasses.replace(run, agent=f"{label} {run.agent}" if several else label) for run in runs
+    ]
+
+
+def _run_folders(root: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, names in os.walk(root, followlinks=True):
+        real = os.path.realpath(folder)
+        subfolders[:] = [] if real in visited else sorted(s for s in subfolders if s[0] != ".")
+        if real not in visited and (_is_zoo_run(names) or _may_be_result(Path(folder))):
+            yield Path(folder)
+        visited.add(real)
+
+
+def _is_zoo_run(names: Sequence[str]) -> bool:
+    return any(name == zoo.EVALUATIONS or name.endswith(zoo.MONITOR) for name in names)
+
+
+def _may_be_result(folder: Path) -> bool:
+    try:
+        return stored.is_result(folder)
+    except (ValueError, OSError):
+        return True  # Reading it will say what is wrong.
+
+
+def _read_folder(folder: Path, last: int) -> Run:
+    if not _may_be_result(folder):
+        return zoo.read_zoo_run(folder, last=last)
+    result = stored.load_result(folder)
+    setup, scores = result.setup, result.scores
+    require(abs(scores).max() <= MAX_SCORE, f"{folder} has an impossible score")
+    agent, audit = result.summary.get("agent"), result.summary.get("audit")
+    checkpoint = agent.get("source") if isinstance(agent, dict) else None
+    return Run(
+        game=setup.game,
+        score=result.mean,
+        source=str(folder),
+        origin=(Path(checkpoint) if isinstance(checkpoint, str) else folder.resolve()).parts,
+        identity=f"weights {setup.agent_sha256[:16]}",
+        protocol=to_plain(setup.protocol),
+        settings={
+            "temperature": setup.temperature,
+            "epsilon": setup.epsilon,
+            "precision": setup.precision,
+            **to_plain(setup.recipe),
+        },
+        episodes=scores,
+        episode_ids=tuple((setup.seed, index) for index in range(len(scores))),
+        warnings=tuple(result.warnings),
+        audit=audit if isinstance(audit, dict) else {},
+        plots=tuple(sorted(folder.glob("[!.]*.png"))),
+    )
