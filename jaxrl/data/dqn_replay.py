@@ -69,6 +69,15 @@ class DqnReplay:
             if max_records is None and max_episodes is None:
                 _verify(stream, self.frames_path)
 
+    def whole_episodes(self) -> tuple[np.ndarray, np.ndarray | None]:
+        """The length and the sum of clipped rewards of each one after the first terminal."""
+        starts, stops = np.array(self._spans(None, len(self.actions)), np.int64).reshape(-1, 2).T
+        lengths = np.maximum(stops - starts - PADDING, 1)
+        if self.rewards is None:
+            return lengths, None
+        totals = np.append(0, np.cumsum(self.rewards, dtype=np.float64))
+        return lengths, totals[stops] - totals[starts]
+
     def _spans(self, max_records: int | None, max_episodes: int | None) -> list[tuple[int, int]]:
         ends = np.flatnonzero(self.terminals) + 1
         if max_episodes is not None:

@@ -1,7 +1,6 @@
 """Write a video frame by frame, as H.264 that a browser plays or as a looping GIF."""
 
 import contextlib
-import math
 import subprocess
 import sys
 import tempfile
@@ -32,6 +31,17 @@ _BT601 = np.array(  # (R, G, B, 1) to (Y, U, V).
 )
 
 
+def check_video(path: PathLike, fps: float) -> None:
+    """Refuse a name or rate that `VideoWriter` would, before the frames are worked out."""
+    path = Path(path)
+    require(
+        path.suffix.lower() in SUFFIXES,
+        f"a video's name must end in {' or '.join(SUFFIXES)}, got {path}",
+    )
+    require(not path.is_dir(), f"{path} is a folder; a video is a file")
+    require(0.01 <= fps <= 1000, f"fps must be from 0.01 to 1000, got {fps}")
+
+
 class VideoWriter:
     """A context manager that streams frames to ffmpeg, so memory does not grow with length.
 
@@ -44,12 +54,7 @@ class VideoWriter:
 
     def __init__(self, path: PathLike, *, fps: float) -> None:
         self.path, self.fps, self.num_frames = Path(path), fps, 0
-        require(
-            self.path.suffix.lower() in SUFFIXES,
-            f"a video's name must end in {' or '.join(SUFFIXES)}, got {self.path}",
-        )
-        require(not self.path.is_dir(), f"{self.path} is a folder; a video is a file")
-        require(math.isfinite(fps) and 0.01 <= fps <= 1000, f"fps must be 0.01 to 1000, got {fps}")
+        check_video(path, fps)
         self._gif = self.path.suffix.lower() == ".gif"
 
     def __enter__(self) -> Self:

@@ -1,0 +1,122 @@
+"""Trajectories in other formats: memories, and Minari datasets."""
+
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxrl.data.memories import records
+from jaxrl.data.trajectories import NO_FRAME, Trajectory
+from jaxrl.files import PathLike
+from jaxrl.settings import require, to_plain
+
+__all__ = ["write_memory", "write_minari"]
+
+
+def write_memory(
+    path: PathLike, trajectories: Iterable[Trajectory], *, env: int = 0, overwrite: bool = False
+) -> int:
+    """Stream trajectories into a memory, channels last. Returns how many transitions.
+
+    The format has one action, the chosen one, and one `done` for game over and truncation alike.
+    """
+    require(0 <= env <= records.MAX_ENV, f"env must be from 0 to {records.MAX_ENV}, got {env}")
+    return records.save(path, _records(_closed(trajectories), env), overwrite=overwrite)
+
+
+def _records(trajectories: Iterable[Trajectory], env: int) -> Iterator[np.ndarray]:
+    for trajectory in trajectories:
+        frames = np.moveaxis(trajectory.observations, 1, -1)
+        size = max(records.CHUNK_BYTES // (2 * frames[0].nbytes), 1)
+        for start in range(0, len(trajectory), size):
+            span = slice(start, min(start + size, len(trajectory)))
+            chunk = records.empty(span.stop - start, frames.shape[1:], frames.dtype)
+            chunk["s"], chunk["s_"], chunk["env"] = frames[span], frames[1:][span], env
+            chunk["a"], chunk["r"] = trajectory.actions[span], np.asarray(trajectory.rewards)[span]
+            chunk["done"][-1] = span.stop == len(trajectory)
+            yield chunk
+
+
+def write_minari(
+    folder: PathLike,
+    trajectories: Iterable[Trajectory],
+    *,
+    num_actions: int,
+    about: Mapping[str, Any] | None = None,
+) -> int:
+    """Stream trajectories into a new Minari dataset, losslessly. Returns how many transitions.
+
+    `minari.MinariDataset(folder / "data")` opens it, and so does `minari.load_dataset` if the
+    folder is under Minari's root. `about` goes into its metadata, under `jaxrl`.
+    """
+    folder = Path(folder).absolute()
+    require(not os.path.lexists(folder), f"{folder} already exists; choose a new folder")
+    try:
+        import h5py  # noqa: F401  Minari would only miss it after the first episode was replayed.
+        import minari
+        from gymnasium import spaces
+        from minari.data_collector import EpisodeBuffer
+        from minari.dataset.minari_storage import MinariStorage
+    except ImportError:
+        raise ValueError("exporting to Minari needs: pip install 'jaxrl[minari]'") from None
+
+    episodes = _closed(trajectories)
+    first = next(episodes, None)
+    if first is None:
+        raise ValueError(f"there are no transitions to write to {folder}")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        partial = Path(scratch, "dataset")
+        partial.mkdir()
+        storage = MinariStorage.new(
+            partial / "data",
+            observation_space=spaces.Box(0, 255, first.observations.shape[1:], np.uint8),
+            action_space=spaces.Discrete(num_actions),
+            jpeg_encoding=False,
+        )
+        names = {"dataset_id": _dataset_id(folder), "minari_version": minari.__version__}
+        storage.update_metadata({**names, "jaxrl": to_plain(about or {})})
+        for trajectory in itertools.chain([first], episodes):
+            storage.update_episodes([EpisodeBuffer(**_minari_fields(trajectory))])
+        total = storage.total_steps
+        partial.rename(folder)
+    return total
+
+
+def _minari_fields(trajectory: Trajectory) -> dict[str, Any]:
+    last = np.arange(len(trajectory)) == len(trajectory) - 1
+    # Minari's infos go with its observations, so a row for the reset comes first.
+    infos = {
+        name: np.insert(array, 0, at_reset, axis=0)
+        for name, at_reset in (("life_lost", False), ("executed_actions", NO_FRAME))
+        if (array := getattr(trajectory, name)) is not None
+    }
+    return {
+        "observations": trajectory.observations,
+        "actions": trajectory.actions.astype(np.int64),
+        "rewards": trajectory.rewards,
+        "terminations": last & trajectory.terminated,
+        "truncations": last & trajectory.truncated,
+        "infos": infos,
+    }
+
+
+def _dataset_id(folder: Path) -> str:
+    """Minari wants `namespace/name-v0`, and that it be the path from its root."""
+    root = Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
+    root, folder = root.resolve(), folder.resolve()
+    name = folder.relative_to(root).as_posix() if folder.is_relative_to(root) else folder.name
+    name = re.sub(r"[^-\w/]", "_", name)
+    return name if re.search(r".-v\d+$", name) else f"{name}-v0"
+
+
+def _closed(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
+    for trajectory in trajectories:
+        require(trajectory.rewards is not None, "exporting needs rewards, and the source has none")
+        if len(closed := trajectory.closed()):
+            yield closed

@@ -1,0 +1,166 @@
+"""Runs of consecutive transitions that never cross an episode's end.
+
+A structured memory is sampled with NumPy, touching only the records drawn, so it may be a file
+larger than RAM. `as_arrays(memory)` is sampled with JAX, under `jit` if you like. The same key
+gives the same windows either way.
+"""
+
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from jaxrl.data.memories.episodes import episode_index
+from jaxrl.data.memories.records import Memory, checked, fields
+from jaxrl.settings import require
+
+if TYPE_CHECKING:
+    import jax
+
+
+class Windows(NamedTuple):
+    records: Any  # [n, L] in the memory's form. Padding is zero, except that `env` is filled.
+    mask: Any  # [n, L] bool; True for real transitions, which come first.
+    starts: Any  # [n]; where in the memory each window begins.
+
+
+def transition_windows(
+    memory: Memory, key: "jax.Array | np.random.Generator", *, count: int, length: int
+) -> Windows:
+    """Windows that start at records drawn uniformly, with replacement."""
+    size = len(fields(memory, "done")[0])
+    require(count >= 0, f"count must not be negative, got {count}")
+    require(size or not count, "an empty memory has no windows")
+    return windows_at(memory, _integers(key, count, size), length=length)
+
+
+def episode_windows(
+    memory: Memory,
+    key: "jax.Array | np.random.Generator | None",
+    *,
+    count: int,
+    length: int,
+    padded: bool = False,
+    index: Any = None,
+    warn: bool = False,
+) -> Windows:
+    """Windows from finished episodes drawn uniformly, each starting at a uniform place in it.
+
+    Unless `padded`, only episodes of at least `length` transitions count, and every window is
+    full. With no key, the windows are those episodes' openings, in turn. `warn` warns if there
+    are fewer such episodes than windows.
+
+    `index` is `episode_index(memory)`, which `jit` cannot compute. If it is itself traced and no
+    episode is long enough, the mask is all False, in place of a ValueError.
+    """
+    require(count >= 0, f"count must not be negative, got {count}")
+    index = episode_index(memory) if index is None else index
+    require(len(index), "the memory has no finished episode")
+    needed = 1 if padded else length
+    host = isinstance(index, np.ndarray) and not isinstance(memory, Mapping)
+    if isinstance(index, np.ndarray):
+        _check_eligible(index[:, 2], needed, count if warn else 0)
+    xp = np if host else _jnp()
+    firsts, _, counts = xp.asarray(index).T
+    eligible_so_far = xp.cumsum(counts >= needed)
+    eligible = xp.maximum(eligible_so_far[-1], 1)
+
+    ranks = xp.arange(count) % eligible if key is None else _integers(key, count, eligible)
+    episodes = xp.minimum(xp.searchsorted(eligible_so_far, xp.asarray(ranks) + 1), len(index) - 1)
+    starts = firsts[episodes]
+    if key is not None:
+        starts += xp.asarray(_integers(key, count, counts[episodes] - needed + 1, stream=1))
+    if host:
+        return windows_at(memory, starts, length=length)
+    return _traced_windows(memory, starts, length, eligible_so_far[-1] > 0)
+
+
+def windows_at(memory: Memory, starts: Any, *, length: int) -> Windows:
+    """From each start [n], up to `length` records, the episode's end or the memory's."""
+    if isinstance(memory, Mapping):
+        return _traced_windows(memory, starts, length)
+    memory, starts = checked(memory), np.asarray(starts)
+    require(length >= 1, f"length must be at least 1, got {length}")
+    require(
+        starts.ndim == 1 and (starts.dtype.kind in "iu" or not len(starts)),
+        f"starts must be a row of whole numbers, got {starts.dtype} {starts.shape}",
+    )
+    starts = starts.astype(np.int64)
+    inside = (starts >= 0) & (starts < len(memory))
+    require(inside.all(), f"a start is outside the memory's {len(memory):,} records")
+
+    # Fields make NumPy copy piecemeal; as plain bytes, a whole window is one memcpy.
+    raw = memory.view(f"V{memory.itemsize}")
+    fits = starts <= len(memory) - length
+    if fits.any():
+        rows = np.lib.stride_tricks.sliding_window_view(raw, length)[np.where(fits, starts, 0)]
+    else:
+        rows = np.empty((len(starts), length), raw.dtype)
+    rows[~fits] = raw[np.minimum(starts[~fits, None] + np.arange(length), len(memory) - 1)]
+    records = rows.view(memory.dtype)
+
+    mask = _mask(np, records["done"], len(memory) - starts)
+    padding = np.flatnonzero(~mask)
+    rows.reshape(-1)[padding] = np.zeros((), raw.dtype)
+    records.reshape(-1)["env"][padding] = records["env"][:, 0].copy()[padding // length]
+    return Windows(records, mask, starts)
+
+
+def _traced_windows(memory: Any, starts: Any, length: int, valid: Any = True) -> Windows:
+    require(isinstance(memory, Mapping), "a JAX index needs the memory as `as_arrays(memory)`")
+    require(length >= 1, f"length must be at least 1, got {length}")
+    jnp = _jnp()
+    starts, size = jnp.asarray(starts), len(fields(memory, "done")[0])
+    rows = starts[:, None] + jnp.arange(length)
+    taken = {name: jnp.take(field, rows, axis=0, mode="clip") for name, field in memory.items()}
+    mask = _mask(jnp, taken["done"], size - starts) & (starts[:, None] >= 0) & valid
+    records = {
+        name: jnp.where(jnp.expand_dims(mask, range(2, field.ndim)), field, jnp.zeros_like(field))
+        for name, field in taken.items()
+    }
+    if "env" in taken:
+        records["env"] = jnp.where(mask, taken["env"], taken["env"][:, :1])
+    return Windows(records, mask, starts)
+
+
+def _mask(xp: Any, done: Any, records_left: Any) -> Any:
+    """[n, L]: True up to and including a row's first `done`, and within the memory."""
+    done, length = done.astype(bool), done.shape[1]
+    lengths = xp.where(done.any(axis=1), done.argmax(axis=1) + 1, length)
+    return xp.arange(length) < xp.minimum(lengths, records_left)[:, None]
+
+
+def _check_eligible(counts: np.ndarray, needed: int, wanted: int) -> None:
+    eligible = np.count_nonzero(counts >= needed)
+    require(
+        eligible,
+        f"no episode has {needed} transitions (the longest has {counts.max()}); "
+        "ask for shorter windows, or padded ones",
+    )
+    if eligible < wanted:
+        warnings.warn(f"{wanted} windows come from only {eligible} episodes", stacklevel=3)
+
+
+def _integers(key: Any, count: int, high: Any, stream: int = 0) -> Any:
+    """[count] draws from 0 up to `high`. One JAX key gives independent ones for each stream."""
+    if isinstance(key, np.random.Generator):
+        return key.integers(0, high, count)
+    return _jitted_integers()(key, count, high, stream)
+
+
+@functools.cache
+def _jitted_integers() -> Any:
+    import jax
+
+    def draw(key: jax.Array, count: int, high: jax.Array, stream: int) -> jax.Array:
+        return jax.random.randint(jax.random.fold_in(key, stream), (count,), 0, high, np.int32)
+
+    return jax.jit(draw, static_argnums=1)
+
+
+def _jnp() -> Any:
+    import jax.numpy
+
+    return jax.numpy
