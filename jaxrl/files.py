@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import os
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
@@ -37,6 +38,16 @@ def atomic_path(path: PathLike) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def check_writable(path: Path) -> None:
+    """Refuse now, before any work, a file that could not be written later."""
+    require(not path.is_dir(), f"{path} is a folder; the output is a file")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ValueError(f"cannot write to {path}: {error.strerror}") from None
 
 
 def write_text(path: PathLike, text: str) -> None:

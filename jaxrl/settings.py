@@ -11,7 +11,8 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 
 T = TypeVar("T")
 
-_TRUE, _FALSE = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
+BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _NOUNS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
 
 
@@ -105,8 +106,8 @@ def _guess(text: str, annotation: Any) -> Any:
         return {str(arg).lower(): arg for arg in args}.get(text.lower(), text)
     if origin is tuple:
         return [_guess(part.strip(), args[0]) for part in text.split(",") if part.strip()]
-    if annotation is bool and text.lower() in _TRUE + _FALSE:
-        return text.lower() in _TRUE
+    if annotation is bool:
+        return BOOLEANS.get(text.lower(), text)
     if annotation in (int, float):
         for number in (int, float):
             try:

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import itertools
 import sys
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NoReturn, get_type_hints
@@ -18,6 +19,15 @@ class Parser(argparse.ArgumentParser):
 
     def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:
         words = [_hyphenate(word) for word in (sys.argv[1:] if args is None else args)]
+        # A flag whose true or false is optional must not take a file name for its value.
+        optional = {
+            flag
+            for flag, action in self._option_string_actions.items()
+            if action.const is True and action.nargs == "?"
+        }
+        for position, (word, following) in enumerate(itertools.pairwise(words)):
+            if word in optional and following.lower() not in settings.BOOLEANS:
+                words[position] = f"{word}=true"
         if self._subparsers is None:
             return self.parse_intermixed_args(words, namespace)
         return super().parse_args(words, namespace)
@@ -46,7 +56,11 @@ def typed(annotation: Any) -> Callable[[str], Any]:
 
 
 def add_settings(
-    parser: argparse._ActionsContainer, cls: type, *, skip: Collection[str] = ()
+    parser: argparse._ActionsContainer,
+    cls: type,
+    *,
+    skip: Collection[str] = (),
+    defaults: bool = True,
 ) -> None:
     """Add one flag per field of a settings dataclass. Read them back with `given_settings`."""
     hints = get_type_hints(cls)
@@ -54,7 +68,7 @@ def add_settings(
         if field.name in skip:
             continue
         text = field.metadata.get("help", "")
-        if field.default is not dataclasses.MISSING:
+        if defaults and field.default is not dataclasses.MISSING:
             text += f" Default: {settings.as_text(field.default)}."
         bare: dict[str, Any] = {"nargs": "?", "const": True} if hints[field.name] is bool else {}
         parser.add_argument(

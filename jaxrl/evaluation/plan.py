@@ -1,8 +1,9 @@
 """What an evaluation will play, checked before anything is played."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from jaxrl.agents.agent import Agent
@@ -10,6 +11,7 @@ from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.atari.envpool_consoles import check_envpool
 from jaxrl.atari.games import rom_hash, split_suffix
 from jaxrl.atari.lanes import AtariLanes, Backend
+from jaxrl.atari.luck import SeededLuck
 from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
 from jaxrl.data.episode import Setup
 from jaxrl.data.result import expand_horizons
@@ -31,6 +33,28 @@ class Plan:
 
     def task(self, index: int) -> Task:
         return Task(index=index, seed=derive_seed(self.setup.seed, index))
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether, once the opening no-ops are over, no luck and no draw can affect play."""
+        setup, rules = self.setup, self.setup.protocol
+        redraws = rules.restart_each_life and rules.fire == "frame"
+        return not (
+            setup.temperature
+            or setup.epsilon
+            or rules.sticky_probability
+            or (rules.max_frame_skip or 0) > rules.frame_skip
+            or (redraws and rules.max_noops > rules.min_noops)
+        )
+
+    def twins(self, indices: Sequence[int]) -> dict[int, list[int]]:
+        """The episodes to play, each with the others that are provably identical to it."""
+        if not self.is_deterministic:
+            return {index: [] for index in indices}
+        by_noops = collections.defaultdict(list)
+        for index in indices:
+            by_noops[SeededLuck(self.setup.protocol, self.task(index).seed).noops(0)].append(index)
+        return {first: others for first, *others in by_noops.values()}
 
 
 def lanes_maker(setup: Setup, backend: Backend = "ale") -> Callable[[int], Lanes]:

@@ -1,6 +1,6 @@
 """Rebuild what an agent saw and predicted in a stored episode."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -49,9 +49,9 @@ def _predict(agent: Agent, observations: np.ndarray) -> Prediction:
     for start in range(0, len(observations), stride):
         rows = observations[start : start + stride]
         prediction, carry = apply(params, np.resize(rows, (size, *rows.shape[1:])), carry)
-        parts.append(jax.tree.map(lambda x, n=len(rows): np.asarray(x)[:n], prediction))
+        parts.append(jax.device_get(prediction))
 
-    def join(*arrays: Any) -> np.ndarray:
-        return np.concatenate(arrays)
+    def join(*arrays: np.ndarray) -> np.ndarray:
+        return np.concatenate([array[:stride] for array in arrays])[: len(observations)]
 
     return jax.tree.map(join, *parts)

@@ -1,6 +1,7 @@
 """Play the episodes that a result folder lacks, storing each as it finishes."""
 
 import contextlib
+import dataclasses
 import shutil
 import tempfile
 import time
@@ -19,7 +20,7 @@ from jaxrl.evaluation.summary import Row, describe, summarise
 from jaxrl.progress import Progress
 from jaxrl.rollout.engine import Engine, Meter
 from jaxrl.rollout.machine import Machine
-from jaxrl.settings import to_plain
+from jaxrl.settings import convert, to_plain
 
 
 def evaluate_agent(
@@ -111,6 +112,10 @@ def evaluated(
         summary = summarise(plan, [rows[index] for index in range(plan.samples)])
         summary["warnings"] += [f"{name} was damaged, and was played again." for name in damaged]
         summary |= speed_figures(engine.meter, engine.started_at)
+        summary["episodes_copied"] = len(missing) - len(plan.twins(missing))
+        if not missing:  # An audit's estimate of its cost needs the speed of the last real play.
+            with contextlib.suppress(OSError, ValueError):
+                summary["ips"] = convert(files.read_json(folder / SUMMARY).get("ips"), float)
         files.write_json(folder / SUMMARY, summary)
         yield Result(folder.absolute(), plan.setup, summary, owner)
 
@@ -119,16 +124,19 @@ def play_episodes(
     plan: Plan, engine: Engine, indices: list[int], **options: Any
 ) -> Iterator[Episode]:
     """Play these episodes of the plan, yielding each as it finishes."""
-    for played in engine.play(
+    twins = plan.twins(indices)
+    for episode, _ in engine.play(
         plan.agent,
         lanes_maker(plan.setup, plan.backend),
-        map(plan.task, indices),
-        count=len(indices),
+        map(plan.task, twins),
+        count=len(twins),
         detail="values" if plan.setup.value_meaning else "policy",
         precision=plan.setup.precision,
         **options,
     ):
-        yield played.episode
+        yield episode
+        for index in twins[episode.index]:
+            yield dataclasses.replace(episode, index=index, seed=plan.task(index).seed)
 
 
 def stored_rows(plan: Plan, folder: Path) -> tuple[dict[int, Row], list[str]]:

@@ -1,7 +1,7 @@
 """What the loop is asked to play, and what it gives back."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,7 +33,7 @@ class Task:
     origin: Origin | None = None  # Start here instead of at a new game.
     forced: Sequence[int] = ()  # The first actions, whatever the agent prefers.
     log: Log | None = None  # Take the luck from here, to replay an episode.
-    marks: Sequence[int] = ()  # Steps at which to take an `Origin`.
+    marks: Collection[int] = ()  # Steps at which to take an `Origin`.
     max_steps: int | None = None  # Counted from the task's own start.
     stop_at_lost_life: bool = False
 

@@ -1,0 +1,118 @@
+"""The predictions that an audit checks."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+
+from jaxrl import returns
+from jaxrl.audit.truth import FOREVER, effective_horizon
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.data.result import expand_horizons
+from jaxrl.settings import require
+
+_MOST_HORIZONS = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Claim:
+    """A prediction of the sum of the next `horizon` rewards, discounted by `gamma`.
+
+    `head` is a truncated head, or between two. `value` is the ordinary value head. The others are
+    the truncated heads under another discount, by the three estimates in `jaxrl.returns`.
+    """
+
+    kind: Literal["head", "value", "rediscounted", "min_error", "dcyc"]
+    horizon: int
+    gamma: float
+
+    @property
+    def steps_needed(self) -> int:
+        return min(self.horizon, effective_horizon(self.gamma))
+
+
+def has_trained_heads(meaning: ValueMeaning) -> bool:
+    return bool(meaning.horizons) and "horizons" not in meaning.untrained
+
+
+def other_discounts(meaning: ValueMeaning, asked: Sequence[float]) -> list[float]:
+    """The discounts to convert the heads to: those asked for, then the policy's if it differs."""
+    for gamma in asked:
+        require(0 < gamma <= 1, f"a discount must be in (0, 1], got {gamma}")
+    if not has_trained_heads(meaning):
+        require(not asked, "rediscounting needs trained truncated value heads; this agent has none")
+        return []
+    return list(dict.fromkeys([*asked, *[meaning.gamma] * meaning.needs_rediscounting]))
+
+
+def list_claims(
+    meaning: ValueMeaning, eval_horizons: str, rediscount: Sequence[float], *, spreads: bool
+) -> list[Claim]:
+    """`spreads` says that a multiverse will give the spreads that two of the estimates need."""
+    gammas = other_discounts(meaning, rediscount)
+    value = [] if meaning.value_is_last_head else [Claim("value", FOREVER, meaning.gamma)]
+    if not has_trained_heads(meaning):
+        require(value and "value" not in meaning.untrained, "the agent has no trained value head")
+        return value
+
+    horizons, longest = expand_horizons(eval_horizons, meaning), meaning.horizons[-1]
+    if len(horizons) > _MOST_HORIZONS:
+        horizons = meaning.horizons
+    if eval_horizons[:1].isdigit():  # The user listed horizons, and wants nothing longer played.
+        value = []
+    else:
+        horizons = sorted({*(h for h in horizons if h < longest), longest})
+    claims = [Claim("head", int(h), meaning.head_gamma) for h in horizons if h > 0]
+    require(claims, "an audit needs a horizon above 0")
+    last = claims[-1].horizon
+    for gamma in gammas:
+        claims.append(Claim("rediscounted", last, gamma))
+        if spreads and any(0 < h <= last for h in meaning.horizons):
+            claims += [Claim("min_error", last, gamma)] * (gamma < 1) + [Claim("dcyc", last, gamma)]
+    return claims + value * ("value" not in meaning.untrained)
+
+
+def rediscounted(heads: np.ndarray, meaning: ValueMeaning, gamma: float) -> np.ndarray:
+    """Curves [..., K] under `gamma`. The audit's summary carries the warning about noise."""
+    with warnings.catch_warnings(action="ignore"):
+        return returns.rediscount(
+            heads, np.array(meaning.horizons), old_gamma=meaning.head_gamma, new_gamma=gamma
+        )
+
+
+def predictions(
+    claims: Sequence[Claim],
+    meaning: ValueMeaning,
+    values: np.ndarray,  # [S]
+    heads: np.ndarray | None,  # [S, K]
+    spreads: np.ndarray | None = None,  # [S, K]; the standard deviation of each head's return.
+) -> np.ndarray:  # [S, len(claims)]
+    horizons = np.array(meaning.horizons)
+    predicted = np.empty((len(values), len(claims)))
+    direct = [column for column, claim in enumerate(claims) if claim.kind == "head"]
+    if direct:
+        at = np.array([claims[column].horizon for column in direct])
+        predicted[:, direct] = returns.interpolate(heads, horizons, at)
+    for column, claim in enumerate(claims):
+        if claim.kind == "value":
+            predicted[:, column] = values
+        elif claim.kind == "rediscounted":
+            assert heads is not None
+            curves = rediscounted(heads, meaning, claim.gamma)
+            predicted[:, column] = returns.interpolate(curves, horizons, claim.horizon)
+        elif claim.kind != "head":
+            assert heads is not None and spreads is not None
+            within = horizons <= claim.horizon
+            std = spreads[:, within]
+            with warnings.catch_warnings(action="ignore"):
+                estimate = getattr(returns, f"rediscount_{claim.kind}")(
+                    heads[:, within],
+                    horizons[within],
+                    std=np.nan_to_num(std),
+                    old_gamma=meaning.head_gamma,
+                    new_gamma=claim.gamma,
+                )
+            predicted[:, column] = np.where(np.isnan(std).any(axis=1), np.nan, estimate)
+    return predicted

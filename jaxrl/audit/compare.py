@@ -1,0 +1,134 @@
+"""Set an agent's claims against realised returns or the multiverse. It works for any game."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrl.audit import blunders
+from jaxrl.audit.claims import Claim, predictions
+from jaxrl.audit.errors import Sample, Tally
+from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.truth import FOREVER, Realised
+from jaxrl.data.episode import Episode
+from jaxrl.data.meaning import ValueMeaning
+
+_POINTS_TO_PLOT = 1500
+
+
+@dataclasses.dataclass(frozen=True)
+class Comparison:
+    claims: Sequence[Claim]
+    rows: list[dict[str, Any]]  # The figures for each claim.
+    # [S, claims] each: every multiverse state, or an even sample of the realised steps.
+    predicted: np.ndarray
+    true: np.ndarray
+
+
+def against_realised(
+    claims: Sequence[Claim], meaning: ValueMeaning, episodes: Iterable[Episode], total_steps: int
+) -> Comparison:
+    """Every step against the one future that happened, whose luck stays in the RMSE."""
+
+    def samples() -> Iterator[Sample]:
+        for episode in episodes:
+            steps, heads = np.arange(episode.length), episode.head_values
+            assert episode.values is not None
+            sums = {
+                (gamma, raw): Realised(episode, meaning, gamma, raw=raw)
+                for gamma, raw in itertools.product({c.gamma for c in claims}, (False, True))
+            }
+            true, points = (
+                np.stack([sums[c.gamma, raw].at(steps, c.horizon) for c in claims], axis=1)
+                for raw in (False, True)
+            )
+            predicted = predictions(claims, meaning, episode.values, heads)
+            yield Sample(predicted, true, points, np.zeros_like(true))
+
+    return _compare(claims, samples(), stride=-(-total_steps // _POINTS_TO_PLOT))
+
+
+def against_multiverse(
+    claims: Sequence[Claim],
+    meaning: ValueMeaning,
+    episodes: Sequence[Episode],
+    states: Sequence[State],
+    store: FutureStore,
+) -> Comparison:
+    """Each state against the mean of its futures, at the horizons that all of them observed."""
+
+    def one(episode: Episode, state: State) -> Sample:
+        futures, row = store.read(state), slice(state.step, state.step + 1)
+        true, points = np.empty((2, store.branches, len(claims)))
+        for gamma in {claim.gamma for claim in claims}:
+            columns = [column for column, claim in enumerate(claims) if claim.gamma == gamma]
+            horizons = np.array([claims[column].horizon for column in columns])
+            true[:, columns] = futures.returns(meaning, gamma, horizons)
+            points[:, columns] = futures.returns(None, gamma, horizons)
+        ddof = min(store.branches - 1, 1)
+        heads = spreads = None
+        if episode.head_values is not None:
+            by_head = futures.returns(meaning, meaning.head_gamma, np.array(meaning.horizons))
+            heads, spreads = episode.head_values[row], by_head.std(axis=0, ddof=ddof)[None]
+        assert episode.values is not None
+        predicted = predictions(claims, meaning, episode.values[row], heads, spreads)[0]
+        noise = true.var(axis=0, ddof=ddof) / store.branches
+        return Sample(predicted, true.mean(axis=0), points.mean(axis=0), noise)
+
+    samples = (
+        Sample(*map(np.stack, zip(*(one(episode, state) for state in group), strict=True)))
+        for episode, group in _by_episode(episodes, states)
+    )
+    return _compare(claims, samples, stride=1)
+
+
+def find_blunders(
+    claim: Claim,
+    meaning: ValueMeaning,
+    episodes: Sequence[Episode],
+    states: Sequence[State],
+    store: FutureStore,
+) -> dict[str, Any]:
+    """Judge each state's action by the return that `claim` is about."""
+    moments, horizon = [], np.array([claim.horizon])
+    for episode, group in _by_episode(episodes, states):
+        for state in group:
+            bundles = [store.read(state, a) for a in range(episode.probabilities.shape[1])]
+            returns, points = (
+                np.array(
+                    [futures.returns(units, claim.gamma, horizon)[:, 0] for futures in bundles]
+                )
+                for units in (meaning, None)
+            )
+            if np.isfinite(returns).all():
+                chosen = int(episode.actions[state.step])
+                moments.append(blunders.judge(state, chosen, returns, points))
+    return {**_describe(claim), **blunders.summarise(moments)}
+
+
+def _by_episode(
+    episodes: Sequence[Episode], states: Sequence[State]
+) -> Iterator[tuple[Episode, list[State]]]:
+    for index, group in itertools.groupby(sorted(states), lambda state: state.episode):
+        yield episodes[index], list(group)
+
+
+def _describe(claim: Claim) -> dict[str, Any]:
+    return {"horizon": None if claim.horizon == FOREVER else claim.horizon, "gamma": claim.gamma}
+
+
+def _compare(claims: Sequence[Claim], samples: Iterable[Sample], *, stride: int) -> Comparison:
+    tally, predicted, true, seen = Tally(), [], [], 0
+    for sample in samples:
+        tally.add(sample)
+        kept = slice(-seen % stride, None, stride)
+        predicted.append(sample.predicted[kept].copy())
+        true.append(sample.true[kept].copy())
+        seen += len(sample.true)
+    rows = [
+        {"kind": claim.kind, **_describe(claim), **tally.figures(column)}
+        for column, claim in enumerate(claims)
+    ]
+    return Comparison(claims, rows, np.concatenate(predicted), np.concatenate(true))

@@ -1,0 +1,168 @@
+"""Choose states, reach them by replaying their episodes, and play many futures from each."""
+
+import collections
+import dataclasses
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from jaxrl.agents.agent import Agent
+from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.truth import Futures
+from jaxrl.data.episode import Episode
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.lanes import Lanes
+from jaxrl.progress import Progress, duration
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.tasks import Origin, Played, Task, derive_seed
+from jaxrl.settings import require
+
+# A state, and its futures' first action; None leaves that to the agent.
+Bundle = tuple[State, int | None]
+
+
+def choose_states(lengths: np.ndarray, count: int, seed: int) -> list[State]:
+    """`count` distinct states, each step of each episode being equally likely."""
+    starts = np.cumsum(lengths) - lengths
+    total = int(np.sum(lengths))
+    require(
+        count <= total,
+        f"{count:,} states were asked for, but the episodes have only {total:,}; "
+        "lower --mv_samples or raise --samples",
+    )
+    chosen = np.sort(np.random.default_rng([seed, total]).choice(total, count, replace=False))
+    episodes = np.searchsorted(starts, chosen, side="right") - 1
+    return [State(int(e), int(t - starts[e])) for e, t in zip(episodes, chosen, strict=True)]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Multiverse:
+    """The episodes to branch from, and the means to do it."""
+
+    agent: Agent
+    meaning: ValueMeaning
+    episodes: Sequence[Episode]
+    make_lanes: Callable[[int], Lanes]
+    engine: Engine
+    precision: str = "float32"
+    deterministic: bool = False  # No luck and no draw affects play, so all futures are one.
+    known_ips: float | None = None
+    progress: bool = False
+
+    def grow(self, bundles: Sequence[Bundle], store: FutureStore) -> dict[str, float | None]:
+        """Play and store the bundles that `store` lacks. Returns figures about the work."""
+        missing = [bundle for bundle in bundles if not store.has(*bundle)]
+        copies = 1 if self.deterministic else store.branches
+        steps_by_episode = collections.defaultdict(set)
+        for state, _ in missing:
+            steps_by_episode[state.episode].add(state.step)
+        if missing and self.progress:
+            self._print_estimate(missing, copies, store.branch_steps)
+        origins = self._reach(steps_by_episode)
+
+        def tasks() -> Iterator[Task]:
+            for number, (state, action) in enumerate(missing):
+                episode_seed, origin = origins[state]
+                for branch in range(copies):
+                    yield Task(
+                        index=number * copies + branch,
+                        # The same for every first action: common random numbers.
+                        seed=derive_seed(episode_seed, state.step, branch),
+                        origin=origin,
+                        forced=() if action is None else (action,),
+                        max_steps=min(store.branch_steps, self._steps_left(state.step)),
+                        stop_at_lost_life=self.meaning.life_ends_sum,
+                    )
+
+        unfinished: dict[int, dict[int, Episode]] = collections.defaultdict(dict)
+        for played in self._play("futures", tasks(), len(missing) * copies):
+            number, branch = divmod(played.episode.index, copies)
+            unfinished[number][branch] = played.episode
+            if len(unfinished[number]) == copies:
+                branches = unfinished.pop(number)
+                state, action = missing[number]
+                ordered = [branches[branch % copies] for branch in range(store.branches)]
+                store.write(state, action, self._futures(ordered, state.step))
+        return {
+            "steps_played": self.engine.meter.steps,
+            "ips": self.engine.meter.ips,
+            "branches_copied": len(missing) * (store.branches - copies),
+        }
+
+    def _steps_left(self, step: int) -> int:
+        """Until the time limit that the values were trained with, if it is still ahead."""
+        limit = self.meaning.time_limit
+        return limit - step if limit is not None and step < limit else sys.maxsize
+
+    def _futures(self, branches: list[Episode], step: int) -> Futures:
+        lengths = np.array([branch.length for branch in branches])
+        points = np.zeros((len(branches), lengths.max()))
+        for row, branch in zip(points, branches, strict=True):
+            row[: branch.length] = branch.rewards
+        ended = np.array(
+            [not b.truncated or (self.meaning.life_ends_sum and b.life_lost[-1]) for b in branches]
+        )
+        return Futures(points, lengths, ended | (lengths == self._steps_left(step)))
+
+    def _reach(self, steps_by_episode: dict[int, set[int]]) -> dict[State, tuple[int, Origin]]:
+        """Replay each episode once. The network runs only if there is a carry to rebuild."""
+        expected: dict[int, np.ndarray] = {}
+
+        def tasks() -> Iterator[Task]:
+            for index, steps in sorted(steps_by_episode.items(), key=lambda item: -max(item[1])):
+                episode, length = self.episodes[index], max(steps) + 1
+                expected[index] = episode.rewards[:length]
+                yield Task(
+                    index=index,
+                    seed=episode.seed,
+                    forced=episode.actions[:length].tolist(),
+                    log=episode.log or None,
+                    marks=frozenset(steps),
+                    max_steps=length,
+                )
+
+        origins = {}
+        for episode, reached in self._play("reaching states", tasks(), len(steps_by_episode)):
+            require(
+                np.array_equal(episode.rewards, expected.pop(episode.index)),
+                f"episode {episode.index} does not replay; its file may be damaged",
+            )
+            origins |= {State(episode.index, o.step): (episode.seed, o) for o in reached}
+        return origins
+
+    def _play(self, label: str, tasks: Iterable[Task], count: int) -> Iterator[Played]:
+        done = 0
+        with Progress(label, count, show=self.progress) as bar:
+            for played in self.engine.play(
+                self.agent,
+                self.make_lanes,
+                tasks,
+                count=count,
+                detail="rewards",
+                precision=self.precision,
+                on_steps=lambda: bar.update(
+                    done, f"{done:,}/{count:,}, {self.engine.meter.ips or 0:,.0f} IPS"
+                ),
+            ):
+                done += 1
+                yield played
+
+    def _print_estimate(self, missing: list[Bundle], copies: int, branch_steps: int) -> None:
+        """Each future is taken to last as long as the one that really happened."""
+        steps = 0
+        by_episode = collections.defaultdict(list)
+        for state, _ in missing:
+            by_episode[state.episode].append(state.step)
+        for index, starts in by_episode.items():
+            episode = self.episodes[index]
+            ends = np.flatnonzero(episode.life_lost & self.meaning.life_ends_sum)
+            ends = np.append(ends, episode.length - 1)
+            left = ends[np.searchsorted(ends, starts)] + 1 - starts
+            steps += max(starts) + copies * int(np.minimum(left, branch_steps).sum())
+        time = f", or {duration(steps / self.known_ips)}" if self.known_ips else ""
+        print(
+            f"Multiverse: {len(missing) * copies:,} futures of up to {branch_steps:,} steps to "
+            f"play; about {steps:,} steps{time}.",
+            file=sys.stderr,
+        )

@@ -1,0 +1,192 @@
+"""Audit an evaluation: from its realised returns, or by growing a multiverse."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxrl import files
+from jaxrl.agents.agent import Agent
+from jaxrl.audit import blunders as regret
+from jaxrl.audit.claims import Claim, list_claims
+from jaxrl.audit.compare import against_multiverse, against_realised, find_blunders
+from jaxrl.audit.multiverse import Multiverse, choose_states
+from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.truth import NEGLIGIBLE
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.data.result import SUMMARY, Result
+from jaxrl.evaluation.plan import Plan, lanes_maker, plan_evaluation
+from jaxrl.evaluation.run import evaluated
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.machine import Machine
+from jaxrl.settings import require, to_plain
+
+MAX_BRANCHES, MAX_STATES = 4096, 100_000
+DEFAULT_BRANCHES = 32
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Audit:
+    result: Result  # The episodes that were audited.
+    summary: dict[str, Any]  # What `summary.json` holds under `audit`.
+    # [S, len(summary["rows"])] each, in training units; NaN where a horizon was not observed. With
+    # a multiverse the rows are `states`; without, they are an even sample of the steps.
+    predicted: np.ndarray
+    true: np.ndarray
+    states: Sequence[State]  # (episode, step)
+
+    def __repr__(self) -> str:
+        return f"Audit({self.summary['method']}, {self.summary['states']} states)"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AuditPlan:
+    meaning: ValueMeaning
+    claims: list[Claim]
+    branches: int  # 0 for no multiverse.
+    states: int
+    blunders: bool
+    branch_steps: int
+
+
+def plan_audit(
+    plan: Plan,
+    *,
+    mv_return_samples: int = 0,
+    mv_samples: int = 100,
+    blunders: bool = False,
+    rediscount: Sequence[float] = (),
+) -> AuditPlan:
+    """Check an audit's settings before any episode is played."""
+    meaning = plan.setup.value_meaning
+    if meaning is None:
+        raise ValueError(
+            f"{plan.agent.name} predicts no values (it has no value_meaning), so there is nothing "
+            "to audit"
+        )
+    branches = mv_return_samples or DEFAULT_BRANCHES * blunders
+    require(
+        0 <= branches <= MAX_BRANCHES,
+        f"mv_return_samples must be from 0 to {MAX_BRANCHES}, got {branches}",
+    )
+    require(
+        1 <= mv_samples <= MAX_STATES, f"mv_samples must be from 1 to 100,000, got {mv_samples}"
+    )
+    require(
+        not blunders or branches >= regret.MIN_BRANCHES,
+        f"blunders need mv_return_samples of at least {regret.MIN_BRANCHES}, got {branches}",
+    )
+    claims = list_claims(meaning, plan.eval_horizons, rediscount, spreads=branches > 1)
+    longest = max(claim.steps_needed for claim in claims)
+    return AuditPlan(
+        meaning=meaning,
+        claims=claims,
+        branches=branches,
+        states=mv_samples,
+        blunders=blunders,
+        branch_steps=min(longest, plan.setup.protocol.max_steps),
+    )
+
+
+def audit_values(
+    agent: Agent,
+    *,
+    mv_return_samples: int = 0,
+    mv_samples: int = 100,
+    blunders: bool = False,
+    rediscount: Sequence[float] = (),
+    output: files.PathLike | None = None,
+    device: str = "cpu",
+    workers: int | None = None,
+    envs: int | None = None,
+    progress: bool = False,
+    **evaluation: Any,
+) -> Audit:
+    """Evaluate `agent`, and measure how true its value predictions are.
+
+    Args:
+        mv_return_samples: Futures to play from each audited state. With 0, every step is compared
+            with the one future that happened, which costs no extra play.
+        mv_samples: How many states to audit, if there is a multiverse.
+        blunders: Also try every action at those states, and measure the agent's regret.
+        rediscount: Further discounts to convert the truncated heads to, and check.
+        output: A folder for the result, the futures and the plots. An audit resumes from it.
+        evaluation: `samples`, `seed`, `eval_horizons` and the rest of `evaluate_agent`'s settings.
+    """
+    plan = plan_evaluation(agent, **evaluation)
+    audit_plan = plan_audit(
+        plan,
+        mv_return_samples=mv_return_samples,
+        mv_samples=mv_samples,
+        blunders=blunders,
+        rediscount=rediscount,
+    )
+    engine = Engine(Machine(device=device, workers=workers, envs=envs))
+    with engine, evaluated(plan, engine, output, progress=progress) as result:
+        return audit_result(
+            result, plan, audit_plan, engine, plots=output is not None, progress=progress
+        )
+
+
+def audit_result(
+    result: Result, plan: Plan, audit: AuditPlan, engine: Engine, *, plots: bool, progress: bool
+) -> Audit:
+    """Audit a finished evaluation, and add the findings to its summary."""
+    meaning, claims, episodes = audit.meaning, audit.claims, result.episodes
+    units = ("reward_transform", "reward_scale", "life_ends_sum", "time_limit")
+    summary: dict[str, Any] = {
+        "method": "multiverse" if audit.branches else "realised",
+        "states": audit.states if audit.branches else result.summary["steps"],
+        "branches": audit.branches or 1,
+        "noise_removed": audit.branches > 1,
+        "negligible_discount": NEGLIGIBLE,
+        "units": {name: getattr(meaning, name) for name in units},
+    }
+    states: list[State] = []
+    if audit.branches:
+        states = choose_states(result.lengths, audit.states, plan.setup.seed)
+        store = FutureStore(result.folder, audit.branches, audit.branch_steps)
+        firsts = [None, *range(plan.agent.num_actions * audit.blunders)]
+        multiverse = Multiverse(
+            agent=plan.agent,
+            meaning=meaning,
+            episodes=episodes,
+            make_lanes=lanes_maker(plan.setup),  # Always ALE, which can clone.
+            engine=engine,
+            precision=plan.setup.precision,
+            deterministic=plan.is_deterministic,
+            known_ips=result.summary.get("ips"),
+            progress=progress,
+        )
+        work = multiverse.grow([(state, first) for state in states for first in firsts], store)
+        summary |= {"branch_steps": audit.branch_steps, **work}
+        comparison = against_multiverse(claims, meaning, episodes, states, store)
+        if audit.blunders:
+            # The policy's own objective: the longest horizon under its discount.
+            aim = Claim("value", max(claim.horizon for claim in claims), meaning.gamma)
+            summary["blunders"] = find_blunders(aim, meaning, episodes, states, store)
+    else:
+        comparison = against_realised(claims, meaning, episodes, result.summary["steps"])
+    summary |= {"rows": comparison.rows, "warnings": _warnings(audit, comparison.rows)}
+    result.summary["audit"] = summary = to_plain(summary)
+    files.write_json(result.folder / SUMMARY, result.summary)
+    if plots:
+        from jaxrl.audit.plots import draw_audit
+
+        draw_audit(result, comparison, summary)
+    return Audit(result, summary, comparison.predicted, comparison.true, states)
+
+
+def _warnings(audit: AuditPlan, rows: list[dict[str, Any]]) -> list[str]:
+    old = audit.meaning.head_gamma
+    found = [
+        f"Rediscounting from {old} up to {claim.gamma} amplifies noise in the far heads."
+        for claim in audit.claims
+        if claim.kind == "rediscounted" and claim.gamma > old
+    ]
+    if any(
+        row["states"] < max(other["states"] for other in rows) or not row["states"] for row in rows
+    ):
+        found.append("Where a cap cut the future off before a horizon, that state is left out.")
+    return found

@@ -1,0 +1,1 @@
+"""The value video: an episode beside what the agent saw, chose and predicted."""

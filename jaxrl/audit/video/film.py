@@ -1,0 +1,107 @@
+"""Compose and write the video of a stored episode. It needs neither the agent nor a display."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxrl.atari.games import ACTION_NAMES, cartridge
+from jaxrl.audit.claims import other_discounts
+from jaxrl.audit.store import largest_store
+from jaxrl.audit.video import canvas
+from jaxrl.audit.video.canvas import Box
+from jaxrl.audit.video.chart import Chart
+from jaxrl.audit.video.panels import Actions, Inputs, ScoreChart
+from jaxrl.data.result import Result
+from jaxrl.media.video import SUFFIXES, VideoWriter
+from jaxrl.progress import Progress
+from jaxrl.settings import require
+
+WIDTH, HEIGHT = 1280, 720
+_FRAMES_PER_SECOND = 60  # The console's.
+
+
+def check_video_name(output: Path, fps: float) -> Path:
+    """OUTPUT with its extension, which is .mp4 if it has none."""
+    require(output.name not in ("", ".."), f"{output} is a folder; a video is a file")
+    path = output if output.suffix else output.with_suffix(SUFFIXES[0])
+    VideoWriter(path, fps=fps)  # It checks the name and the rate, and writes nothing yet.
+    return path
+
+
+def write_video(
+    result: Result,
+    index: int,
+    output: Path,
+    *,
+    fps: float = 30,
+    rediscount: Sequence[float] = (),
+    numbered: bool = False,
+    progress: bool = False,
+) -> Path:
+    """Film episode `index`, one frame per step, as `OUTPUT [score].mp4`. Returns that name."""
+    count = len(result.episodes)
+    require(0 <= index < count, f"there is no episode {index}; the result has 0 to {count - 1}")
+    number = f" {index}" if numbered else ""
+    path = output.with_name(f"{output.stem}{number} [{result.scores[index]:.0f}]{output.suffix}")
+    with (
+        VideoWriter(path, fps=fps) as video,
+        Progress("video", int(result.lengths[index]), show=progress) as bar,
+    ):
+        for step, frame in enumerate(frames(result, index, rediscount)):
+            video.write(frame)
+            bar.update(step + 1)
+    return path
+
+
+def frames(result: Result, index: int, rediscount: Sequence[float] = ()) -> Iterator[np.ndarray]:
+    """RGB frames, each showing the moment before an action. They share one buffer."""
+    episode, setup = result.episodes[index], result.setup
+    meaning, box = setup.value_meaning, Box(520, 70, 740, 376)
+    chart: Chart | ScoreChart
+    if meaning is None or episode.values is None:
+        require(not rediscount, "rediscounting needs value predictions, and there are none")
+        chart = ScoreChart(box, episode)
+    else:
+        store = largest_store(result.folder)
+        others = [g for g in other_discounts(meaning, rediscount) if g != meaning.head_gamma]
+        futures = store.of_episode(index) if store else {}
+        chart = Chart(box, episode, meaning, futures, others[0] if others else None)
+    names = [ACTION_NAMES[code] for code in setup.protocol.action_codes(setup.game)]
+    actions = Actions(Box(520, 458, 364, 242), names, episode)
+    inputs = Inputs(Box(896, 458, 364, 242), setup.recipe.observation_shape)
+    rows, columns = cartridge(setup.game).screen_shape
+    game = Box(20, 70, 3 * columns, min(3 * rows, 630))
+
+    background = np.full((HEIGHT, WIDTH, 3), canvas.BACKGROUND, np.uint8)
+    title = setup.game.replace("_", " ").title()
+    left = 36 + canvas.text(background, title, 20, 35, size=24, colour=canvas.TEXT, bold=True)
+    name = " ".join(str(result.summary.get("agent", {}).get("name", "")).split())[:60]
+    canvas.text(background[:, :600], f"{name}, episode {index}", left, 38, size=15)
+    for label, x in (("score", 640), ("lives", 836), ("step", 940), ("clock", 1110)):
+        canvas.text(background, label, x, 38, size=15)
+    for panel in (chart, actions, inputs):
+        panel.draw_background(background)
+
+    image, score = background.copy(), 0.0
+    elapsed = len(episode.log["frame_actions"]) - np.cumsum(episode.log["step_frames"][::-1])[::-1]
+    lives = episode.log["lives"]
+    for step, moment in enumerate(episode.moments(screens=True)):
+        if step == episode.length:  # Reading this far has checked the replay against its log.
+            return
+        score += moment.reward
+        np.copyto(image, background)
+        assert moment.screen is not None
+        canvas.paste(image, game, moment.screen)
+        chart.draw(image, step)
+        actions.draw(image, step)
+        inputs.draw(image, moment.observation)
+        minutes, seconds = divmod(int(elapsed[step]) // _FRAMES_PER_SECOND, 60)
+        for figure, x in (
+            (f"{score:,.0f}", 690),
+            (str(lives[max(step - 1, 0)]) if lives.any() else "–", 880),
+            (f"{step:,}", 982),
+            (f"{minutes}:{seconds:02d}", 1158),
+        ):
+            canvas.text(image, figure, x, 36, size=22, colour=canvas.TEXT, bold=True)
+        yield image

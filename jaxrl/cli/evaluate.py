@@ -1,0 +1,130 @@
+"""`python -m jaxrl.evaluate [eval|video|video_nt] CHECKPOINT [OUTPUT]`"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+from jaxrl.atari.protocol import PROTOCOLS, Protocol
+from jaxrl.cli import flags
+from jaxrl.cli.parser import add_settings, given_settings, typed
+from jaxrl.settings import require, unknown
+
+MODES = ("eval", "video", "video_nt")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [eval|video|video_nt] CHECKPOINT [OUTPUT] [flags]"
+    parser.epilog = "Flags take hyphens or underscores."
+    parser.add_argument(
+        "words",
+        nargs="+",
+        metavar="CHECKPOINT [OUTPUT]",
+        help="CHECKPOINT is a file, a run folder, demo-pong, demo-breakout, random or "
+        "FILE.py:FUNCTION. OUTPUT is a folder to store, resume or extend the result in. `eval` "
+        "also writes the original script's two files. `video` films an episode, or one of a stored "
+        "result, to OUTPUT (.mp4 or .gif); `video_nt` does so with the time channel zeroed.",
+    )
+    whole, number = typed(int), typed(float)
+    add = parser.add_argument
+    add("--samples", type=whole, metavar="N", help="Episodes. Default: 64, or 1 for a video.")
+    add("--seed", type=whole, metavar="N", default=1, help="Default: 1.")
+    add("--game", help="Any spelling. Needed where the checkpoint does not name one.")
+    add("--protocol", metavar="NAME", help=f"{', '.join(PROTOCOLS)}. Default: the agent's own.")
+    add("--temperature", type=number, metavar="X", help="1 samples, 0 is greedy; from -1 up.")
+    add("--epsilon", type=number, metavar="X", help="The chance of a uniformly random action.")
+    add(
+        "--max-frames",
+        type=whole,
+        metavar="N",
+        help="Cut episodes off after this many agent STEPS, as in the original script.",
+    )
+    add(
+        "--eval-horizons",
+        default="debug",
+        metavar="WHICH",
+        help="debug (1, 3, 10, ... 30000; the default), last, full, heads, or a list: 1,10,100.",
+    )
+    add(
+        "--precision",
+        choices=("float32", "bfloat16"),
+        default="float32",
+        help="bfloat16 changes some actions, and is quicker only on hardware made for it.",
+    )
+    add("--json", action="store_true", help="Print only the summary, as JSON.")
+    add(
+        "--verbose",
+        type=typed(bool),
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="BOOL",
+        help="Show the time per phase.",
+    )
+
+    add = parser.add_argument_group("value audit and video").add_argument
+    add("--audit", action="store_true", help="Audit even a dual agent with no OUTPUT.")
+    add(
+        "--mv-return-samples",
+        type=whole,
+        metavar="M",
+        default=0,
+        help="Futures to play from each audited state. Default: 0, which uses realised returns.",
+    )
+    add("--mv-samples", type=whole, metavar="N", default=100, help="States to audit. Default: 100.")
+    add("--blunders", action="store_true", help="Try every action at those states too.")
+    add(
+        "--rediscount",
+        type=typed(tuple[float, ...]),
+        metavar="GAMMA,...",
+        default=(),
+        help="Also convert the truncated heads to these discounts.",
+    )
+    add("--episode", type=whole, metavar="N", help="Film only this episode.")
+    add("--fps", type=number, metavar="X", default=30.0, help="Steps per second of video.")
+    flags.add_machine(parser)
+    rules = parser.add_argument_group("rules (each overrides the protocol's own)")
+    add_settings(rules, Protocol, defaults=False)
+
+
+def _read_words(words: list[str]) -> tuple[str | None, str, Path | None]:
+    mode = words.pop(0) if words[0] in MODES else None
+    if mode is None and len(words) == 3:
+        raise unknown("mode", words[0], MODES)
+    require(1 <= len(words) <= 2, "expected [eval|video|video_nt] CHECKPOINT [OUTPUT]")
+    require(all(words), "CHECKPOINT and OUTPUT cannot be empty")
+    return mode, words[0], Path(words[1]).expanduser() if words[1:] else None
+
+
+def run(args: argparse.Namespace) -> None:
+    from jaxrl.audit.request import Request, carry_out
+    from jaxrl.cli.printing import print_summary
+
+    mode, checkpoint, output = _read_words(args.words)
+    request = Request(
+        checkpoint=checkpoint,
+        output=output,
+        mode=mode,
+        samples=args.samples,
+        episode=args.episode,
+        fps=args.fps,
+        game=args.game,
+        audit=args.audit,
+        evaluation={
+            "rules": given_settings(args, Protocol),
+            "max_steps": args.max_frames,
+            **_pick(args, "seed protocol temperature epsilon eval_horizons backend precision"),
+        },
+        auditing=_pick(args, "mv_return_samples mv_samples blunders rediscount"),
+    )
+    summary, written = carry_out(request, flags.machine_from(args))
+    if args.json:
+        print(json.dumps(summary))
+    else:
+        print_summary(summary, verbose=args.verbose)
+    for path in written:
+        print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
+
+
+def _pick(args: argparse.Namespace, names: str) -> dict[str, object]:
+    return {name: getattr(args, name) for name in names.split()}

@@ -1,0 +1,148 @@
+"""An evaluation's summary and audit, for the terminal."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from jaxrl.atari.games import ACTION_NAMES
+from jaxrl.atari.protocol import PROTOCOLS, Protocol
+from jaxrl.settings import as_text, from_plain, to_plain
+
+_WALL_CLOCK = ("total", "to_first_step", "playing")
+_KINDS = {"min_error": "minimum error", "dcyc": "don't count your chickens"}
+_WORST_SHOWN = 5
+
+
+def print_summary(summary: dict[str, Any], *, verbose: bool) -> None:
+    scores = [row["score"] for row in summary["episodes"]]
+    lengths = [row["length"] for row in summary["episodes"]]
+    interval = summary["ci95"]
+    print(f"{summary['agent']['name']} on {summary['game']}, seed {summary['seed']}")
+    lines = {
+        "Rules": f"{_rules(summary['protocol'])}; temperature {summary['temperature']:g}, "
+        f"ε {summary['epsilon']:g}" + ("" if summary["precision"] == "float32" else "; bfloat16"),
+        "Episodes": f"{len(scores):,} ({summary['distinct_episodes']:,} distinct)",
+        "Score": f"{_mean(summary['mean'], summary['stderr'])}, "
+        f"from {min(scores):,.0f} to {max(scores):,.0f}",
+        "95% interval": "{:,.2f} to {:,.2f}".format(*interval) if interval else "none",
+        "Length": f"{_mean(summary['mean_length'], summary['stderr_length'])} steps, "
+        f"from {min(lengths):,} to {max(lengths):,}",
+    }
+    if summary["human_normalised"] is not None:
+        lines["Human-normalised"] = f"{summary['human_normalised']:.1%}"
+    if summary["steps_played"] and summary["ips"]:
+        lines["Speed"] = (
+            f"{summary['ips']:,.0f} IPS while playing; {summary['steps_played']:,} steps in "
+            f"{summary['seconds']['total']:.1f} s"
+        )
+    if copied := summary.get("episodes_copied"):
+        lines["Saved"] = f"{copied:,} episodes were provably identical to others, and not played"
+    for name, text in lines.items():
+        print(f"  {name:<17}{text}")
+    if verbose:
+        print_phases(summary)
+    if "audit" in summary:
+        _print_audit(summary)
+    for warning in [*summary["warnings"], *summary.get("audit", {}).get("warnings", [])]:
+        print(textwrap.fill(f"Warning: {warning}", 100, subsequent_indent="  "))
+
+
+def _mean(mean: float, stderr: float | None) -> str:
+    return f"{mean:,.2f} ± {stderr:,.2f}" if stderr else f"{mean:,.2f}"
+
+
+def _rules(protocol: dict[str, Any]) -> str:
+    """The nearest named protocol, and how these rules differ from it."""
+    changes = {
+        name: [f"{k} {as_text(v)}" for k, v in protocol.items() if to_plain(named)[k] != v]
+        for name, named in PROTOCOLS.items()
+    }
+    nearest = min(changes, key=lambda name: len(changes[name]))
+    return f"{nearest} with {', '.join(changes[nearest])}" if changes[nearest] else nearest
+
+
+def print_phases(summary: dict[str, Any]) -> None:
+    seconds = summary["seconds"]
+    phases = {name: value for name, value in seconds.items() if name not in _WALL_CLOCK}
+    if not phases:
+        return
+    print(f"\nTime, averaged over the workers (first step after {seconds['to_first_step']:.1f} s)")
+    total = sum(phases.values())
+    ranked = sorted(phases.items(), key=lambda item: -item[1])
+    rows = [(name, f"{value:.2f}", f"{value / total:.0%}") for name, value in ranked]
+    print_table(("phase", "seconds", "share"), rows)
+    if summary["peak_worker_bytes"]:
+        print(f"  Peak memory per worker: {summary['peak_worker_bytes'] / 1e6:,.0f} MB")
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    for first, *rest in (header, *rows):
+        cells = (cell.rjust(width) for cell, width in zip(rest, widths[1:], strict=True))
+        print(" ", first.ljust(widths[0]), *cells, sep="  ")
+
+
+def _number(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+
+
+def _interval(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(_number, interval)) if interval else "–"
+
+
+def _print_audit(summary: dict[str, Any]) -> None:
+    audit = summary["audit"]
+    units = audit["units"]
+    if audit["method"] == "multiverse":
+        truth = (
+            f"{audit['branches']} futures from each of {audit['states']:,} states, for up to "
+            f"{audit['branch_steps']:,} steps"
+        )
+    else:
+        truth = "the return that followed each step"
+    noise = "without" if audit["noise_removed"] else "including"
+    intro = (
+        f"Value audit against {truth}. Training units: reward transform "
+        f"{units['reward_transform']}, scale {units['reward_scale']:.4g}"
+        f"{', to the end of a life' if units['life_ends_sum'] else ''}. RMSE is {noise} the luck "
+        f"of the futures. A discount below {audit['negligible_discount']:g} counts as zero."
+    )
+    print("\n" + textwrap.fill(intro, 100))
+    header = ("horizon", "γ", "states", "predicted", "true", "(points)", "bias", "95% interval")
+    print_table((*header, "RMSE", "explained"), [_audit_row(row) for row in audit["rows"]])
+    if "blunders" in audit:
+        _print_blunders(audit["blunders"], summary)
+
+
+def _audit_row(row: dict[str, Any]) -> list[str]:
+    label = "value" if row["horizon"] is None else f"{row['horizon']:,}"
+    if row["kind"] not in ("head", "value"):
+        label += f" {_KINDS.get(row['kind'], row['kind'])}"
+    return [
+        *(label, f"{row['gamma']:g}", f"{row['states']:,}"),
+        *(_number(row[name]) for name in ("predicted", "true", "true_points", "bias")),
+        *(_interval(row["bias_ci95"]), _number(row["rmse"]), _number(row["explained_variance"])),
+    ]
+
+
+def _print_blunders(blunders: dict[str, Any], summary: dict[str, Any]) -> None:
+    if not blunders["states"]:
+        print("\nBlunders: a cap cut off the futures of every state, so none can be judged.")
+        return
+    codes = from_plain(Protocol, summary["protocol"]).action_codes(summary["game"])
+    print(
+        f"\nMean regret over {blunders['states']:,} states: {_number(blunders['regret'])} "
+        f"({_number(blunders['regret_points'])} points); 95% interval "
+        f"{_interval(blunders['regret_ci95'])}"
+    )
+    rows = [
+        (
+            *(str(moment["episode"]), f"{moment['step']:,}"),
+            *(ACTION_NAMES[codes[moment[which]]] for which in ("chosen", "best")),
+            *(_number(moment["regret"]), _interval(moment["regret_ci95"])),
+        )
+        for moment in blunders["moments"][:_WORST_SHOWN]
+        if moment["apparent_regret"] > 0
+    ]
+    if rows:
+        print_table(("episode", "step", "chose", "best", "regret", "95% interval"), rows)
