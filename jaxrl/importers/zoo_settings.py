@@ -1,6 +1,7 @@
 """Read rl-zoo's `args.yml` and `config.yml`, whose Python tags are never imported or called."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
@@ -117,9 +118,11 @@ class _Builder:
         if node.tag not in _PLAIN:
             return node.value
         try:
-            return self._scalars.construct_object(node)
-        except (KeyError, IndexError, OverflowError):
+            value = self._scalars.construct_object(node)
+            finite = value is None or math.isfinite(value)
+        except (ValueError, LookupError, OverflowError):
             raise ValueError(f"{node.value[:40]!r} does not fit its tag") from None
+        return value if finite else node.value  # JSON has no NaN or infinity.
 
     @staticmethod
     def _ordered_dict(arguments: Any) -> dict[str, Any]:

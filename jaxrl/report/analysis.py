@@ -137,7 +137,7 @@ def _thresholds(agents: Agents, games: dict[str, list[str]], settings: ReportSet
         for game in games[name]
         for run in cells[game]
     ]
-    low, high = np.percentile(scores or [0], [2, 92])
+    low, high = np.percentile(scores or [0], [2, 85])
     low, high = min(low, 0), max(high, 1 if settings.normalise == "human" else high)
     return np.linspace(low, high + 0.05 * (high - low or 1), 101)
 

@@ -32,7 +32,7 @@ def grouped(runs: Iterable[Run], key: Callable[[Run], K]) -> dict[K, list[Run]]:
 
 def group_runs(runs: list[Run]) -> tuple[Agents, list[str]]:
     """The runs of each agent on each game, with warnings about them."""
-    methods = grouped(_named(_mark_early_stops(runs)), lambda run: run.agent)
+    methods = grouped(_named(_mark_overwritten(_mark_early_stops(runs))), lambda run: run.agent)
     split = grouped((run for each in methods.values() for run in _split(each)), lambda r: r.agent)
     require(len(split) <= MAX_AGENTS, f"a report takes {MAX_AGENTS} agents; these are {len(split)}")
     agents: Agents = {}
@@ -50,7 +50,8 @@ def group_runs(runs: list[Run]) -> tuple[Agents, list[str]]:
             notes = dict.fromkeys(text.rstrip(".") for run in cell for text in run.warnings)
             warnings += [f"{agent} on {game}: {text}." for text in notes]
         warnings += _changing_settings(agent, own)
-    for alike in grouped((own[0] for own in split.values()), lambda r: r.agent.lower()).values():
+    firsts = (own[0] for own in split.values())
+    for alike in grouped(firsts, lambda run: re.sub(r"[ _-]|\.$", "", run.agent.lower())).values():
         if len(alike) > 1:
             warnings.append(
                 f"{listing(run.agent for run in alike)} are treated as different agents."
@@ -71,6 +72,19 @@ def _mark_early_stops(runs: list[Run]) -> list[Run]:
                 run = dataclasses.replace(run, stopped_early=True)
         marked.append(run)
     return marked
+
+
+def _mark_overwritten(runs: list[Run]) -> list[Run]:
+    """Other weights from the same file are another stage of training, not another run."""
+    weights = collections.defaultdict(set)
+    for run in runs:
+        weights[run.origin, run.game].add(run.identity)
+    return [
+        dataclasses.replace(run, settings=run.settings | {"weights": run.identity[-8:]})
+        if run.episode_ids and not run.agent and len(weights[run.origin, run.game]) > 1
+        else run
+        for run in runs
+    ]
 
 
 def _early_stop(run: Run) -> str:

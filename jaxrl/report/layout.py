@@ -1,5 +1,6 @@
 """Find a score table's header, and decide what each column holds."""
 
+import contextlib
 import dataclasses
 import itertools
 import re
@@ -33,7 +34,12 @@ _ASIDE = re.compile(
     r"|^(#|no\.?|id|index|rank|year|date|unnamed: \d+)$|±",
     re.I,
 )
-_SUMMARY = re.compile(r"(mean|median|average|avg|iqm|(grand |sub)?total|sum|overall)(\b|_)", re.I)
+# `Mean HNS` is a summary, but `Mean Actor-Critic` is an agent.
+_SUMMARY = re.compile(
+    r"(mean|median|average|avg|iqm|(grand |sub)?total|sum|overall)"
+    r"([.:]|[ _]?\(.*|[ _](hns|score|human|norm|of |over |across ).*)?",
+    re.I,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +56,7 @@ def _role(heading: str) -> tuple[str, int] | None:
 
 def is_summary(name: str) -> bool:
     """Whether this heads a row or column such as `Median`, which we work out ourselves."""
-    return bool(_SUMMARY.match(name))
+    return bool(_SUMMARY.fullmatch(name[:100]))
 
 
 def find_header(text: str) -> tuple[str, Row]:
@@ -60,10 +66,9 @@ def find_header(text: str) -> tuple[str, Row]:
     for order, delimiter in enumerate(spreadsheet.DELIMITERS):
         if delimiter not in opening:
             continue
-        try:
-            rows = list(spreadsheet.read_rows(opening, delimiter, strict=False))
-        except ValueError:
-            continue
+        rows: list[Row] = []
+        with contextlib.suppress(ValueError):  # If this is the delimiter, it is reported later.
+            rows.extend(spreadsheet.read_rows(opening, delimiter, strict=False))
         for index, row in enumerate(rows):
             below = [r for r in rows[index + 1 :] if not is_comment(r)][:3]
             if _heads(row, below):
@@ -113,6 +118,9 @@ def read_layout(header: Row, rows: list[Row]) -> Layout:
         for i, column in enumerate(columns)
         if (cells := [cell for cell in column[1:] if not spreadsheet.is_missing(cell)])
     }
+    for i, heading in enumerate(headings):
+        is_key = (_role(heading) or ("",))[0] in ("game", "score")
+        require(i in filled or not is_key, f"its column {heading!r} is empty")
     keys = _key_columns(headings, filled)
     others = [i for i in filled if i not in keys.values()]
     if "score" in keys and "game" in keys:
@@ -141,7 +149,7 @@ def _key_columns(headings: list[str], filled: dict[int, list[str]]) -> dict[str,
                 keys = {role: j for role, j in keys.items() if j != i} | {"game": i}
                 break
     if "game" not in keys and "agent" not in keys:
-        text = [i for i in filled if not any(map(spreadsheet.readings, filled[i][:20]))]
+        text = [i for i in filled if _is_text(filled[i])]
         if text and text[0] not in keys.values() and not atari_game(headings[text[0]]):
             keys["agent"] = text[0]
     require(
@@ -156,6 +164,10 @@ def _key_columns(headings: list[str], filled: dict[int, list[str]]) -> dict[str,
     return keys
 
 
+def _is_text(cells: list[str]) -> bool:
+    return not any(cell.lstrip("+-−.,$(")[:1].isdigit() for cell in cells)
+
+
 def _wide_columns(
     headings: list[str], keys: dict[str, int], filled: dict[int, list[str]]
 ) -> dict[int, dict[str, str]]:
@@ -163,9 +175,9 @@ def _wide_columns(
     for i, cells in filled.items():
         heading = headings[i][:200]
         if not heading:
-            counter = all(cell.isdigit() for cell in cells) and i == min(*keys.values(), i, i)
+            counter = all(cell.isdigit() for cell in cells) and all(i < j for j in keys.values())
             require(counter, f"column {i + 1} has values but no heading")
-        elif _ASIDE.search(heading) or is_summary(heading):
+        elif _ASIDE.search(heading) or is_summary(heading) or _is_text(cells):
             continue
         elif "game" not in keys:
             scores[i] = {"game": heading}

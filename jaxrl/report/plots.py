@@ -119,7 +119,8 @@ def _panels(
     """One panel per game. Margins are set in inches: solving for them takes seconds."""
     columns = len(games) if len(games) <= 3 else 5 if len(games) > 8 else 4 - (len(games) in (5, 6))
     rows, width = math.ceil(len(games) / columns), _WIDTH if columns > 1 else _WIDTH * 0.6
-    per_line = max(int(width / (0.8 + 0.075 * max(len(_short(name)) for name in legend))), 1)
+    entries = [0.7 + 0.07 * len(_short(name)) for name in legend]
+    per_line = len(legend) if sum(entries) < width else max(int(width / max(entries)), 1)
     top, panel = 0.45 + 0.21 * math.ceil(len(legend) / per_line), 2.05 if columns > 3 else 2.8
     height = top + panel * rows
     figure = figures.new((width, height), layout=None)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +39,11 @@ def read_score_table(path: Path, *, decimal: str | None = None) -> tuple[list[Ru
         entries = _entries(header, rows, shape, delimiter, decimal, notes)
         runs = [run for key, found in entries.items() for run in _runs(path, shape, key, found)]
         require(runs, "it holds no scores")
+        require(
+            len(runs) == len(entries) or not shape.ignored,
+            "an agent has several rows for one game, and they may be runs or may differ in "
+            f"{listing(shape.ignored)}; add a run column, or name the agents apart",
+        )
     except ValueError as error:
         raise ValueError(f"{path}: {printable(str(error)[:400])}") from None
     if len(runs) > len(entries):
@@ -47,15 +53,13 @@ def read_score_table(path: Path, *, decimal: str | None = None) -> tuple[list[Ru
 
 def _body(text: str, delimiter: str, header: Row, notes: list[str]) -> Iterator[Row]:
     """The rows of scores. Text after the last of them is a footnote."""
-    stray = None
+    stray, room = None, spreadsheet.MAX_CELLS
     for row in spreadsheet.read_rows(text, delimiter, skip=header.line - 1):
         if row.line == header.line or row.cells == header.cells or layout.is_comment(row):
             continue
         written = [cell for cell in row.cells if cell]
-        if (
-            len(written) == 1
-            and not atari_game(written[0])
-            and not spreadsheet.readings(written[0])
+        if len(written) == 1 and (
+            stray or not (atari_game(written[0]) or spreadsheet.readings(written[0]))
         ):
             stray = stray or row
             continue
@@ -69,6 +73,8 @@ def _body(text: str, delimiter: str, header: Row, notes: list[str]) -> Iterator[
             f"line {row.line} has {len(row.cells)} cells and the header has {len(header.cells)}"
             + ("; a number with a comma needs quotation marks" if delimiter == "," else ""),
         )
+        room -= len(header.cells)
+        require(room >= 0, f"it has more than {spreadsheet.MAX_CELLS:,} cells")
         yield Row(row.line, row.cells + [""] * (len(header.cells) - len(row.cells)))
     if stray:
         notes.append(f"ignored the text from line {stray.line} on")
@@ -113,8 +119,8 @@ def _entries(
 
 
 def _is_summary(row: Row, shape: layout.Layout) -> bool:
-    names = [row.cells[shape.keys[role]] for role in ("game", "run") if role in shape.keys]
-    if "game" in shape.keys and not names[0]:
+    names = [row.cells[shape.keys[role]] for role in ("agent", "game", "run") if role in shape.keys]
+    if not all(names):  # The word may stand in any column.
         names = row.cells
     return any(map(layout.is_summary, names))
 
@@ -141,7 +147,7 @@ def _runs(
 ) -> list[Run]:
     agent, game, run, protocol = key
     shared: dict[str, Any] = {
-        "agent": clean_name(agent),
+        "agent": clean_name(re.sub(r"^'(?=[-=+@])", "", agent)),  # A spreadsheet's escape.
         "origin": path.resolve().with_suffix("").parts,
         "game": game,
         "protocol": _protocol(protocol),

@@ -92,13 +92,12 @@ def _read_folder(folder: Path, last: int) -> Run:
     result = stored.load_result(folder)
     setup, scores = result.setup, result.scores
     require(abs(scores).max() <= MAX_SCORE, f"{folder} has an impossible score")
-    agent, audit = result.summary.get("agent"), result.summary.get("audit")
-    checkpoint = agent.get("source") if isinstance(agent, dict) else None
+    audit = result.summary.get("audit")
     return Run(
         game=setup.game,
         score=result.mean,
         source=str(folder),
-        origin=(Path(checkpoint) if isinstance(checkpoint, str) else folder.resolve()).parts,
+        origin=_origin(result),
         identity=f"weights {setup.agent_sha256[:16]}",
         protocol=to_plain(setup.protocol),
         settings={
@@ -113,3 +112,13 @@ def _read_folder(folder: Path, last: int) -> Run:
         audit=audit if isinstance(audit, dict) else {},
         plots=tuple(sorted(folder.glob("[!.]*.png"))),
     )
+
+
+def _origin(result: stored.Result) -> tuple[str, ...]:
+    """The checkpoint's path, or else the name its author gave the agent, or else the folder."""
+    agent = result.summary.get("agent")
+    for field in ("source", "name"):
+        text = agent.get(field) if isinstance(agent, dict) else None
+        if isinstance(text, str) and text not in ("", "agent"):
+            return Path(text[:4096]).parts
+    return result.folder.resolve().parts

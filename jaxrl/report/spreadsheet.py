@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from jaxrl.settings import require
 MAX_BYTES, MAX_LINES, MAX_CELLS, MAX_COLUMNS = 2**24, 250_000, 2_000_000, 1_000
 DELIMITERS = ("\t", ";", ",", "|", " ")
 
+_NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms of ASCII.
 _MISSING = {"", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "#n/a", "nan", "none", "null", "\\n"}
 _SPREAD = re.compile(r" ?(±|\+/-|\+-).*| \([^()]*\)$")
 _GROUPING = re.compile(r"(?<=\d)[ '’_](?=\d{3}(?!\d))")
@@ -43,7 +45,7 @@ def read_text(path: Path) -> str:
     text = re.sub(r"\r+\n?", "\n", _decode(data)).replace("\ufeff", "").rstrip("\x1a\0")
     require("\0" not in text, "it is not a text table")
     require(text.count("\n") <= MAX_LINES, f"it has more than {MAX_LINES:,} lines")
-    return text
+    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_NARROW))
 
 
 def _decode(data: bytes) -> str:

@@ -1,0 +1,40 @@
+"""Small inputs for reports, in the formats of real ones."""
+
+import collections
+import hashlib
+
+import numpy as np
+import yaml
+
+from jaxrl import files
+from jaxrl.atari import PROTOCOLS, RECIPES
+from jaxrl.data.episode import Setup
+
+WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
+
+
+def write_result(folder, scores, *, checkpoint=None, protocol="dqn_zoo", extra=(), **setup):
+    defaults = {"game": "pong", "seed": 1, "temperature": 1.0, "epsilon": 0.0}
+    setup = defaults | {"agent_sha256": checkpoint or folder.name} | setup
+    setup["agent_sha256"] = hashlib.sha256(setup["agent_sha256"].encode()).hexdigest()
+    setup = Setup(rom_sha256="", protocol=PROTOCOLS[protocol], recipe=RECIPES["envpool"], **setup)
+    files.write_json(folder / "settings.json", setup)
+    episodes = [{"index": i, "score": score, "length": 9} for i, score in enumerate(scores)]
+    summary = {"format": 1, "episodes": episodes, "warnings": [], "agent": {"source": checkpoint}}
+    files.write_json(folder / "summary.json", summary | dict(extra))
+    return folder
+
+
+def write_zoo_run(root, results, *, algo="ppo", env="PongNoFrameskip-v4", number=1, **config):
+    """One evaluation per row of `results`, every 100 steps."""
+    folder = root / algo / f"{env}_{number}"
+    config = {"env_wrapper": [WRAPPER], "n_timesteps": 100.0 * len(results)} | config
+    for name, values in (
+        ("args", {"algo": algo, "env": env, "n_timesteps": -1}),
+        ("config", config),
+    ):
+        files.write_text(folder / env / f"{name}.yml", yaml.dump(collections.OrderedDict(values)))
+    if len(results):
+        steps = 100 * np.arange(1, len(results) + 1)
+        files.write_arrays(folder / "evaluations.npz", {"timesteps": steps, "results": results})
+    return folder

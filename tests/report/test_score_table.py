@@ -1,0 +1,161 @@
+import contextlib
+
+import hypothesis
+import pytest
+from hypothesis import strategies as st
+
+from jaxrl.report import score_table, spreadsheet
+
+LONG = "agent,game,run,score\nDQN,pong,1,-20.5\nDQN,ms_pacman,1,2311.5\nPPÖ,pong,1,21\n"
+LONG += "PPÖ,ms_pacman,1,1234\n"
+WIDE = "Game,DQN,PPÖ\nPong,-20.5,21\nMsPacman,2311.5,1234\n"
+WANT = [("DQN", "ms_pacman", 2311.5), ("DQN", "pong", -20.5)]
+WANT += [("PPÖ", "ms_pacman", 1234.0), ("PPÖ", "pong", 21.0)]
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("table") / "scores.csv"
+
+    def read(content, **options):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return score_table.read_score_table(path, **options)
+
+    return read
+
+
+def triples(runs):
+    return sorted((run.agent, run.game, run.score) for run in runs)
+
+
+SAVED = {
+    "clean": lambda text: text,
+    "semicolons and decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "spaces": lambda text: text.replace(",", "   "),
+    "padding": lambda text: text.replace(",", " , "),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "windows": lambda text: text.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": lambda text: text.replace("\n", "\r"),
+    "decomposed accents": lambda text: text.replace("Ö", "O\u0308"),
+    "title": lambda text: "Game scores, 2024\nExported,12\n\n" + text,
+    "title that names a game": lambda text: "Pong,and others\n" + text,
+    "separator hint": lambda text: "sep=;\n" + text.replace(",", ";"),
+    "blank rows": lambda text: "\n" + text.replace("\n", "\n,,\n\n"),
+    "comments": lambda text: text.replace("\n", "\n# seed 1, 2\n"),
+    "commented header": lambda text: "# " + text,
+    "margins": lambda text: "".join(f",{line},,\n" for line in text.splitlines()),
+    "row numbers": lambda text: "".join(f"{i or ''},{x}\n" for i, x in enumerate(text.split())),
+    "remarks": lambda text: text.replace("\n", ",fine\n").replace("fine", "Remarks", 1),
+    "footer": lambda text: text + "Median,,1\nSource: our runs\n",
+    "repeated header": lambda text: text + text.splitlines()[0],
+    "markdown": lambda text: "".join(f"|{x.replace(',', '|')}|\n|-|-|\n" for x in text.split()),
+    "thousands": lambda text: text.replace("2311.5", '"2,311.5"').replace("1234", '"1,234"'),
+    "german": lambda text: text.replace(",", ";").replace(".", ",").replace("1234", "1.234"),
+    "typeset": lambda text: text.replace("-20.5", "−20.5 ± 0.3").replace("1234", "1\u202f234"),
+}
+
+
+@pytest.mark.parametrize("text", [LONG, WIDE], ids=["long", "wide"])
+@pytest.mark.parametrize("how", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(read, text, how):
+    assert triples(read(SAVED[how](text))[0]) == WANT
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Algorithm,Seed,Pong-v5,ALE/MsPacman-v5,Mean\nDQN,0,-20.5,2311.5,1\nPPÖ,0,21,1234,1\nTotal,,1,1,1",
+        ",PongNoFrameskip-v4,Ms. Pac-Man\nDQN,-20.5,2311.5\nPPÖ,21,1234",
+        "Spiel;DQN;DQN std;PPÖ\nPONG;-20,5;1;21\natari_ms_pacman;2311,5;1;1234",
+        "env_id,DQN seed 1,PPÖ_seed1\npong,-20.5,21\nMs Pacman,2311.5,1234",
+        "algo,env,seed0\nDQN,pong,-20.5\nDQN,mspacman,2311.5\nPPÖ,pong,21\nPPÖ,ms-pacman,1234",
+    ],
+)
+def test_other_layouts_and_spellings(read, text):
+    assert triples(read(text)[0]) == WANT
+
+
+def test_steps_make_a_curve_and_the_last_step_gives_the_score(read):
+    rows = "pong,2e6,0,5\npong,2e6,1,7\npong,1e6,0,1\npong,1e6,1,2\n"
+    (run,), _ = read("game,step,episode,return\n" + rows)
+    assert (run.score, run.episodes.tolist()) == (6, [5, 7])
+    assert (run.curves[0].steps.tolist(), run.curves[0].scores.tolist()) == ([1e6, 2e6], [1.5, 6])
+
+
+def test_what_is_left_out_or_assumed_is_noted(read):
+    runs, notes = read("game,Mean Actor-Critic,B\npong,1,NA\npong,2,3\nMean HNS,1,1\n")
+    assert [run.agent for run in runs] == ["Mean Actor-Critic"] * 2 + ["B"]
+    for phrase in ("1 score missing (line 2)", "1 row of totals", "count as training runs"):
+        assert phrase in " ".join(notes)
+
+
+@pytest.mark.parametrize(("decimal", "score"), [(".", 1.234), (",", 1234)])
+def test_the_decimal_mark_can_be_given(read, decimal, score):
+    assert read("game;score\npong;1.234", decimal=decimal)[0][0].score == score
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("game;score\npong;1.234", "could be 1.234 or 1234; say --decimal"),
+        ('game,score\npong,"1,234"', "could be 1234 or 1.234"),
+        ("game,score\npong,20,5", "line 2 has 3 cells"),
+        ("game,score\npong,1\nqbert,12%", "line 3, column 'score': '12%' is not a number"),
+        ("game,score\npong,1e999", "beyond"),
+        ("game,run,score\npong,1,2\nPong,1,3", "lines 2 and 3"),
+        ("game,lr,score\npong,1,2\npong,2,3", "may differ in lr"),
+        ("agent,game,score\nA,pong,2\n,qbert,3", "line 3 has no agent"),
+        ("game,score\npong,1\nPPO\npong,2", "line 3 has only 'PPO'"),
+        ("game,A,A\npong,1,2", "two columns are called 'A'"),
+        ("game,A,B\n,1,2", "column 'game' is empty"),
+        ("agent,score\nA,1", "no game column"),
+        ("agent,game,points\nA,pong,1", "none called score; is it 'points'"),
+        ('game,score\npong,1\n"qbert,2\nalien,3', "line 3 opens a quotation mark"),
+        ("pong,1\nqbert,2", "no header"),
+        ("", "no header"),
+        (b"PK\x03\x04", "save the scores as CSV"),
+        (b"\x89PNG\0\0\x01", "not a text table"),
+        ("game,score\npong,1\n" + "," * 2000, "more than 1,000 cells"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_bad_tables_are_refused_with_the_cause(read, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"),
+    [
+        *((spreadsheet, limit) for limit in ("MAX_BYTES", "MAX_LINES", "MAX_CELLS")),
+        *((score_table, limit) for limit in ("MAX_SCORES", "MAX_GAMES")),
+    ],
+)
+def test_limits(read, monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 7)
+    with pytest.raises(ValueError, match=r"(more|larger) than"):
+        read("game,score\n" + "".join(f"task {i},1\n" for i in range(9)))
+
+
+def test_short_rows_under_a_wide_header_count_as_full_ones(read, monkeypatch):
+    monkeypatch.setattr(spreadsheet, "MAX_CELLS", 30)
+    with pytest.raises(ValueError, match="more than 30 cells"):
+        read("game,A,B,C,D,E,F,G,H,I\n" + "pong,1\n" * 4)
+
+
+def test_a_long_footnote_is_not_searched_for_games(read):
+    before = score_table.atari_game.cache_info().misses
+    read(WIDE + "".join(f"footnote {i}\n" for i in range(500)))
+    assert score_table.atari_game.cache_info().misses - before < 100
+
+
+WORDS = ["game", "agent", "score", "step", "pong", "seed1", "1", "1,5", "", '"', "#", "mean"]
+
+
+@hypothesis.settings(max_examples=100)
+@hypothesis.given(st.lists(st.lists(st.sampled_from(WORDS), max_size=4), max_size=4))
+def test_any_table_gives_runs_or_a_message(read, rows):
+    with contextlib.suppress(ValueError):
+        assert read("game;A\n" * (len(rows) % 2) + "\n".join(map(";".join, rows)))[0]
