@@ -13,6 +13,7 @@ from jaxrl.studies.shift.layouts import Layout
 from jaxrl.studies.shift.worlds import begin
 from tests import references
 from tests.studies.shift import slow
+from tests.studies.shift.compiling import quick_compilation  # noqa: F401
 
 DRAWS, STANDARD_ERRORS = 6000, 4.5
 

@@ -24,7 +24,7 @@ _HOMES = {
     "train": "training",
 }
 
-__all__ = [*_HOMES]
+__all__ = [*_HOMES, "endless"]
 
 for _game in GAMES:
     gymnasium.register(_game, f"{__name__}.gym_env:GridworldEnv", kwargs={"game": _game})
@@ -33,4 +33,6 @@ for _game in GAMES:
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name == "endless":
+        return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -64,7 +64,7 @@ class Config:
 
 PRESETS = {
     "cpu": Config(
-        steps=1_000_000,
+        steps=500_000,
         network="conv",
         envs=64,
         batch_size=256,

@@ -1,0 +1,1 @@
+from tests.studies.shift.compiling import quick_compilation  # noqa: F401
