@@ -13,7 +13,10 @@ from jaxrl.training.logs import run_name
 
 MAX_TABLE_ENTRIES = 2**24
 # These do not change what is learned by a given step, so a run may go on with other values.
-SCHEDULE = ("steps", "checkpoint_timesteps", "intermediate_test_episodes", "final_test_episodes")
+SCHEDULE = (
+    *("steps", "checkpoint_timesteps", "checkpoint_episodes"),
+    *("intermediate_test_episodes", "final_test_episodes"),
+)
 # These change the preference environment and leave the shapes of its networks alone.
 OVERRIDABLE = ("episode_steps", "stochastic_voting", "cost_exponent", "mean_of_std", "std_of_mean")
 _NASH_ONLY = ("nenvs", "cost_exponent", "rand_adv")
@@ -139,6 +142,7 @@ class PreferenceSettings(RunSettings):
     mean_of_std: float = setting(0.3, "Mean spread of a voter's preferences within a vote.")
     std_of_mean: float = setting(0.1, "Spread of their mean from vote to vote.")
     ent_coef: float = setting(0.01, "Weight of PPO's entropy bonus.")
+    checkpoint_episodes: int | None = setting(None, "PPO updates between checkpoints.")
     intermediate_test_episodes: int = setting(0, "Episodes to test at each checkpoint.")
     final_test_episodes: int | None = setting(None, "Episodes to test at the end; none is as many.")
 
@@ -147,6 +151,11 @@ class PreferenceSettings(RunSettings):
         _within(self, n_agents=(1, 16), n_actions=(2, 16), episode_steps=(1, 1000))
         _within(self, mean_of_std=(0, 1000), std_of_mean=(0, 1000), ent_coef=(0, 10))
         _within(self, intermediate_test_episodes=(0, 10**6), final_test_episodes=(0, 10**6))
+        _within(self, checkpoint_episodes=(1, 10**9))
+        require(
+            None in (self.checkpoint_episodes, self.checkpoint_timesteps),
+            "give checkpoint_episodes or checkpoint_timesteps, not both",
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -83,13 +83,16 @@ def _train(settings: Settings, folder: Path, step: int, progress: bool) -> list[
     stride = learner.steps_per_round
     rounds = -(-settings.steps // stride)
     save_every = settings.checkpoint_timesteps or max(settings.steps // 20, 1)
-    tests = []
+    if isinstance(settings, PreferenceSettings) and settings.checkpoint_episodes:
+        save_every = settings.checkpoint_episodes * stride
+    # Compiling first keeps it out of the estimate of the time left.
+    advance, tests = _round.lower(learner, training, seed, 0, 0.0).compile(), []
     with (
         RunLog(folder, name="tensorboard", resume_step=step) as log,
         Progress(folder.name, rounds, done=step // stride, show=progress) as bar,
     ):
         for index in range(step // stride, rounds):
-            training, metrics = _round(learner, training, seed, index, index / rounds)
+            training, metrics = advance(training, seed, index, index / rounds)
             step, last = step + stride, index == rounds - 1
             saving = last or step % save_every < stride
             if saving or index % max(rounds // _LOG_ROWS, 1) == 0:
