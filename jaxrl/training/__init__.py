@@ -5,6 +5,10 @@ from typing import Any
 
 # Names resolve on first use, so that `jaxrl train --help` does not load JAX.
 _HOMES = {
+    "PRESETS": "settings",
+    "TrainSettings": "settings",
+    "train": "run",
+    "read_log": "logs",
     "gae": "targets",
     "n_step_returns": "targets",
     "sample_n_steps": "targets",

@@ -1,0 +1,105 @@
+"""`jaxrl train GAME OUTPUT`"""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
+from jaxrl.atari.recipe import RECIPES
+from jaxrl.cli.parser import add_settings, given_settings, typed
+from jaxrl.progress import duration
+from jaxrl.settings import require
+from jaxrl.training.settings import PRESETS, TrainSettings
+
+_NESTED = ("protocol", "recipe")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("game", metavar="GAME", help="An Atari game, such as Pong.")
+    add("output", metavar="OUTPUT", help="The run's folder. The same command resumes it.")
+    add(
+        "--preset",
+        type=str.lower,
+        choices=PRESETS,
+        default="small",
+        help="`small` learns on a laptop's CPU; `tvf` has the original's settings. Default: small.",
+    )
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS, "metavar": "N"}
+    add(
+        "--samples",
+        type=typed(int),
+        help="Whole games played to score each milestone; 0 skips scoring. Default: 20.",
+        **unset,
+    )
+    add(
+        "--milestones",
+        type=typed(tuple[int, ...]),
+        default=argparse.SUPPRESS,
+        metavar="N,...",
+        help="Steps at which to keep and score a checkpoint, as well as at the end. "
+        "Default: 0.1, 0.2, 0.5, 1, 2 and 5 million, then every 5 million.",
+    )
+    add(
+        "--backend",
+        type=str.lower,
+        choices=("auto", "envpool", "ale"),
+        default="auto",
+        help="`auto` is EnvPool where it is installed and exact, and otherwise ALE.",
+    )
+    add("--workers", type=typed(int), help="Cores for the emulators. Default: all.", **unset)
+    add("--json", action="store_true", help="Print the summary alone on standard output.")
+
+    learning = parser.add_argument_group("learning", "Defaults shown are the small preset's.")
+    add_settings(learning, TrainSettings, skip=_NESTED)
+    rules = parser.add_argument_group("rules and pixels", "The preset's, unless given.")
+    add = rules.add_argument
+    add("--protocol", metavar="NAME", help=f"One of {', '.join(PROTOCOLS)}.")
+    add(
+        "--recipe",
+        metavar="NAME",
+        type=str.lower,
+        choices=RECIPES,
+        help=f"One of {', '.join(RECIPES)}.",
+    )
+    add("--resolution", type=typed(int), metavar="N", help="The side of each picture, in pixels.")
+    add_settings(rules, Protocol)
+
+
+def run(args: argparse.Namespace) -> None:
+    workers = getattr(args, "workers", 1)
+    require(workers >= 1, f"workers must be at least 1, got {workers}")
+    preset = PRESETS[args.preset]
+    protocol = preset.protocol if args.protocol is None else named_protocol(args.protocol)
+    recipe = RECIPES[args.recipe] if args.recipe else preset.recipe
+    if args.resolution is not None:
+        recipe = dataclasses.replace(recipe, height=args.resolution, width=args.resolution)
+    settings = dataclasses.replace(
+        preset,
+        protocol=dataclasses.replace(protocol, **given_settings(args, Protocol)),
+        recipe=recipe,
+        **given_settings(args, TrainSettings, skip=_NESTED),
+    )
+    options = {k: v for k, v in vars(args).items() if k in ("samples", "milestones", "workers")}
+
+    from jaxrl.training.run import train
+
+    summary = train(
+        args.game, args.output, settings, backend=args.backend, progress=True, **options
+    ).summary
+    print(json.dumps(summary) if args.json else _describe(summary, Path(args.output)))
+
+
+def _describe(summary: dict[str, Any], folder: Path) -> str:
+    seconds = sum(summary["seconds"].values())
+    lines = [f"{summary['name']}: {summary['steps']:,} steps in {duration(seconds)}"]
+    for row in summary["milestones"]:
+        if row["samples"]:
+            error = "" if row["stderr"] is None else f" ± {row['stderr']:.1f}"
+            lines.append(
+                f"{row['step']:>13,} steps: {row['mean']:.1f}{error} in {row['samples']} games"
+            )
+    lines += [f"warning: {text}" for text in summary["milestones"][-1].get("warnings", ())]
+    return "\n".join([*lines, f"Saved {folder / summary['checkpoint']}"])

@@ -1,0 +1,121 @@
+"""The training loop's one step: collect a rollout, and learn from it."""
+
+import dataclasses
+import math
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrl.agents.agent import Agent
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.timing import Stopwatch
+from jaxrl.training.collector import Collector
+from jaxrl.training.games import Games
+from jaxrl.training.learner import Learner, LearnerState, Rollout, merge_moments
+from jaxrl.training.settings import TrainSettings
+
+
+class TrainState(NamedTuple):
+    """All that resuming needs. The games themselves start afresh."""
+
+    learner: LearnerState
+    steps: int = 0
+    episodes: int = 0
+    return_moments: tuple[float, float] = (0.0, 1.0)  # Mean and variance, for the reward scale.
+
+
+class Trainer:
+    """`state` only ever holds weights whose losses and outputs were finite."""
+
+    def __init__(self, agent: Agent, settings: TrainSettings) -> None:
+        self._untrained, self._settings = agent, settings
+        self._learner = Learner(agent.network, settings)
+        key = jax.random.fold_in(jax.random.key(settings.seed), 1)
+        self.state = TrainState(self._learner.init(agent.params, key))
+        self.watch = Stopwatch()
+
+    @property
+    def agent(self) -> Agent:
+        meaning = self._meaning(self.state.return_moments)
+        params = jax.device_get(self.state.learner.params)
+        return dataclasses.replace(self._untrained, params=params, value_meaning=meaning)
+
+    def begin(self, games: Games, rng: np.random.Generator) -> None:
+        """Take the games to play, after any saved `state` has been put in place."""
+        self._games, self._collector = games, Collector(games, self._settings, rng, self.watch)
+        self._running_returns = np.zeros(self._settings.num_envs)
+        observations = self._collector.warm_up()
+        if self.state.steps == 0:
+            learner = self._observe(self.state.learner, observations, share=1.0)
+            self.state = self.state._replace(learner=jax.block_until_ready(learner))
+        self.watch.lap("starting")
+
+    def iterate(self) -> dict[str, float]:
+        """Learn from one more rollout, and return its scalars by tag."""
+        settings, old = self._settings, self.state
+        rollout = self._collector.collect(lambda batch: self._predict(old.learner, batch))
+        steps = old.steps + settings.batch_size
+        moments = self._return_moments(rollout, share=settings.batch_size / steps)
+        meaning = self._meaning(moments)
+        rewards = meaning.training_rewards(rollout.rewards).astype(np.float32)
+        rollout = jax.device_put(rollout._replace(rewards=rewards))
+
+        rate = settings.learning_rate * (1 - settings.anneal * old.steps / settings.steps)
+        learner, scalars = self._learner.update(old.learner, rollout, rate)
+        # Only now, so that the update saw observations just as the acting policy did.
+        share = settings.batch_size / (steps + settings.batch_size)  # The warm-up counts as one.
+        learner = self._observe(learner, rollout.observations, share=share)
+        self._check(learner, scalars, steps)
+        self.watch.lap("learning")
+
+        finished = self._collector.finished
+        self.state = TrainState(learner, steps, old.episodes + len(finished), moments)
+        if finished:
+            scalars["Performance/train"], scalars["Other/length"] = np.mean(finished, axis=0)
+        return scalars | {
+            "Other/episodes": self.state.episodes,
+            "Other/learning_rate": rate,
+            "Other/reward_scale": meaning.reward_scale,
+        }
+
+    @property
+    def latest_scores(self) -> list[float]:
+        """Of the games that ended in the last rollout."""
+        return [score for score, _ in self._collector.finished]
+
+    def _predict(self, learner: LearnerState, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, values = self._learner.predict(learner.params, batch)
+        return np.asarray(logits), np.asarray(values)
+
+    def _observe(self, learner: LearnerState, observations: Any, *, share: float) -> LearnerState:
+        if not self._settings.normalise_observations:
+            return learner
+        return learner._replace(params=self._learner.observe(learner.params, observations, share))
+
+    def _return_moments(self, rollout: Rollout, *, share: float) -> tuple[float, float]:
+        """The running moments of R ← r + γR, with R cleared when an episode ends."""
+        old = self.state.return_moments
+        if not self._settings.normalise_rewards:
+            return old
+        sums = self._meaning(old).transform(rollout.rewards).copy()
+        for row, ended in zip(sums, rollout.ended, strict=True):
+            row += self._settings.value_gamma * self._running_returns
+            self._running_returns = np.where(ended, 0.0, row)
+        mean, variance = merge_moments(old, (sums.mean(), sums.var()), share)
+        return float(mean), float(variance)
+
+    def _meaning(self, return_moments: tuple[float, float]) -> ValueMeaning:
+        meaning = self._untrained.value_meaning
+        assert meaning is not None
+        if not self._settings.normalise_rewards or not math.isfinite(return_moments[1]):
+            return meaning
+        return dataclasses.replace(meaning, reward_scale=(return_moments[1] + 0.01) ** -0.5)
+
+    def _check(self, learner: LearnerState, scalars: dict[str, float], steps: int) -> None:
+        # A last gradient step can ruin the weights after every loss has been computed.
+        outputs = self._predict(learner, self._games.observations.copy())
+        found = {**dict(sorted(scalars.items(), reverse=True)), "the network's output": outputs}
+        for name, value in found.items():
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(value)):
+                raise FloatingPointError(f"{name} became NaN or infinite at step {steps:,}")
