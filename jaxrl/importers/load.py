@@ -10,15 +10,15 @@ from jaxrl.agents.checkpoint import read_checkpoint
 from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.atari.games import cartridge, resolve_game
 from jaxrl.atari.recipe import RECIPES
-from jaxrl.importers import a3c, own_code, torch_file, tvf
+from jaxrl.importers import a3c, cleanrl, flax_file, own_code, sb3, torch_file, tvf
 from jaxrl.settings import require
 
 _BUNDLED = Path(agents.__file__).parent / "bundled"
-_TORCH_IMPORTERS = (tvf, a3c)
 # Within a run folder: the first pattern that matches wins, and then the highest number.
 _IN_RUN_FOLDERS = (
     *("agent.safetensors", "checkpoint*.safetensors", "*.safetensors"),
     *("checkpoint-*-params.pt*", "model.*.tar"),
+    *("*-v[0-9].zip", "best_model.zip", "*_steps.zip", "*.cleanrl_model", "*.zip"),
 )
 
 
@@ -39,15 +39,18 @@ def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
         network = Uniform(len(cartridge(rom_id).minimal_actions))
         return Agent(network=network, params={}, name=name, game=rom_id, recipe=RECIPES["ram"])
     if own_code.is_reference(name):
-        agent = own_code.import_agent(name)
+        agent = own_code.import_agent(name, rom_id)
     else:
         file = bundled_agents().get(name) or find_checkpoint(Path(path).expanduser())
         source = None if name in bundled_agents() else str(file.absolute())
-        agent = dataclasses.replace(_read(file), source=source)
+        agent = dataclasses.replace(_read(file, rom_id), source=source)
     if rom_id not in (None, agent.game):
         moved = (f"It was made for {agent.game}, and plays {rom_id} here.",) if agent.game else ()
         agent = dataclasses.replace(agent, game=rom_id, notes=agent.notes + moved)
-    agent.check()
+    try:
+        agent.check()
+    except ValueError as error:
+        raise ValueError(f"cannot load {name}: {error}") from error
     return agent
 
 
@@ -62,11 +65,18 @@ def find_checkpoint(path: Path) -> Path:
         return path
     for pattern in _IN_RUN_FOLDERS:
         if found := [file for file in path.glob(pattern) if not file.name.startswith(".")]:
+            # Numbers order the checkpoints of one run. They do not order different agents.
+            kinds = {re.sub(r"\d+", "", file.name): file.name for file in sorted(found)}
+            require(
+                len(kinds) == 1 or not pattern.startswith("*"),
+                f"{path} holds several agents, such as {' and '.join([*kinds.values()][:2])}; "
+                "name one file",
+            )
             return max(found, key=lambda f: ([int(n) for n in re.findall(r"\d+", f.name)], f.name))
     raise ValueError(f"{path} is a folder with no checkpoint in it")
 
 
-def _read(path: Path) -> Agent:
+def _read(path: Path, game: str | None) -> Agent:
     require(path.is_file(), f"{path} is not a regular file")
     with path.open("rb") as file:
         start = file.read(9)
@@ -74,17 +84,34 @@ def _read(path: Path) -> Agent:
     if start[4:] == b"\0\0\0\0{":  # A safetensors file: its header's length, then JSON.
         return read_checkpoint(path)
     try:
-        return _import(torch_file.read_unpacked(path), path)
+        return _import(torch_file.read_unpacked(path), path, game)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 
 
-def _import(data: bytes, path: Path) -> Agent:
+def _import(data: bytes, path: Path, game: str | None) -> Agent:
     require(not data.startswith(b"version https://git-lfs"), "it is a Git LFS pointer; pull it")
     if torch_file.is_torch(data):
-        file = torch_file.TorchFile(data)
-        for importer in _TORCH_IMPORTERS:
-            if importer.recognises(file):
-                return importer.import_agent(file, path)
-        raise ValueError("it is a torch file, but not a checkpoint of a kind that jaxrl knows")
+        return _import_torch(torch_file.TorchFile(data), path, game)
+    if data.startswith(b"PK"):
+        members = torch_file.open_zip(data)
+        require("parameter_list" not in members, "it is of Stable Baselines 2, not 3")
+        require(sb3.recognises(members), "it is a zip archive, but not a Stable-Baselines3 model")
+        return sb3.import_agent(members, path, game)
+    if flax_file.is_flax(data):
+        return cleanrl.import_flax(flax_file.read_flax(data), path, game)
     raise ValueError("it is not a checkpoint of a kind that jaxrl knows")
+
+
+def _import_torch(file: torch_file.TorchFile, path: Path, game: str | None) -> Agent:
+    for importer in (tvf, a3c):
+        if importer.recognises(file):
+            return importer.import_agent(file, path)
+    if cleanrl.recognises_torch(file):
+        return cleanrl.import_torch(file, path, game)
+    names = file.content if isinstance(file.content, dict) else ()
+    require(
+        not any("features_extractor." in str(name) for name in names),
+        "it is only the weights of a Stable-Baselines3 model; give the zip that model.save() wrote",
+    )
+    raise ValueError("it is a torch file, but not a checkpoint of a kind that jaxrl knows")

@@ -1,0 +1,306 @@
+"""Against files that Stable-Baselines3 itself writes, and its own networks and wrappers."""
+
+import base64
+import collections
+import io
+import json
+import pickle
+import zipfile
+
+import ale_py
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+import stable_baselines3 as sb3
+import torch
+import yaml
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+from stable_baselines3.common.policies import ActorCriticCnnPolicy
+from stable_baselines3.common.torch_layers import NatureCNN
+from stable_baselines3.common.vec_env import DummyVecEnv, VecFrameStack, VecNormalize
+
+import jaxrl
+from jaxrl.agents.networks.heads import ACTIVATIONS
+from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes
+
+SIZE = 44  # The smallest whose last feature map is wider than one, so that flattening matters.
+FRAMES = np.random.default_rng(0).integers(0, 256, (4, 4, SIZE, SIZE), np.uint8)
+WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
+
+
+class Screens(gym.Env):
+    def __init__(self, shape=(SIZE, SIZE, 4), actions=4):
+        self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
+        self.action_space = gym.spaces.Discrete(actions)
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+
+def build(algorithm=sb3.A2C, policy="CnnPolicy", env=None, **options):
+    if policy != "MlpPolicy":
+        options["features_extractor_kwargs"] = {"features_dim": 16}
+    on_policy = issubclass(algorithm, sb3.common.on_policy_algorithm.OnPolicyAlgorithm)
+    settings = {"n_steps": 128} if on_policy else {"buffer_size": 8}
+    options |= {"ortho_init": False} if on_policy else {}
+    model = algorithm(
+        policy, env or Screens(), policy_kwargs=options, gamma=0.9, seed=0, device="cpu", **settings
+    )
+    with torch.no_grad():  # Strong enough to bend the activations, and unlike any target network.
+        for weights in model.policy.parameters():
+            weights.normal_(0, 1.3 * weights[0].numel() ** -0.5 if weights.ndim > 1 else 0.2)
+    return model
+
+
+def saved(model, path):
+    model.save(path)
+    return path
+
+
+def rewritten(source, target, *, data=lambda data: data, weights=lambda state: state, root=""):
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
+        state, buffer = torch.load(io.BytesIO(old.read("policy.pth"))), io.BytesIO()
+        torch.save(weights(state), buffer, _use_new_zipfile_serialization=False)  # As before 1.6.
+        new.writestr(f"{root}data", json.dumps(data(json.loads(old.read("data")))))
+        new.writestr(f"{root}policy.pth", buffer.getvalue())
+    return target
+
+
+def predict(agent):
+    return jax.jit(agent.apply)(agent.params, FRAMES, ())[0]
+
+
+def assert_same_policy(agent, model):
+    got, frames = predict(agent), torch.tensor(FRAMES)
+    with torch.no_grad():
+        log_policy = model.policy.get_distribution(frames).distribution.logits
+        values = model.policy.predict_values(frames)[:, 0]
+    np.testing.assert_allclose(jax.nn.log_softmax(got.logits), log_policy, atol=1e-4, rtol=1e-5)
+    np.testing.assert_allclose(got.value, values, atol=1e-4, rtol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return saved(build(), tmp_path_factory.mktemp("sb3") / "model.zip")
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "options"),
+    [
+        (sb3.A2C, {}),
+        (sb3.PPO, {"net_arch": [8, 6]}),
+        (sb3.PPO, {"net_arch": {"pi": [8], "vf": [6, 5]}, "activation_fn": torch.nn.ELU}),
+        (sb3.PPO, {"share_features_extractor": False, "features_extractor_class": NatureCNN}),
+        (sb3.A2C, {"normalize_images": False, "net_arch": {"pi": [], "vf": [6]}}),
+    ],
+)
+def test_policies_match_the_library_and_survive_saving(tmp_path, algorithm, options):
+    model = build(algorithm, **options)
+
+    agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"), "Breakout")
+    jaxrl.save_agent(agent, tmp_path / "ours.safetensors")
+
+    assert_same_policy(jaxrl.load_agent(tmp_path / "ours.safetensors"), model)
+    assert algorithm.__name__ in agent.notes[0]
+    assert (agent.temperature, agent.epsilon, agent.protocol) == (1, 0, PROTOCOLS["sb3"])
+    assert (agent.network.value_encoder is None) == options.get("share_features_extractor", True)
+    meaning = jaxrl.ValueMeaning(gamma=0.9, reward_transform="sign", life_ends_sum=True)
+    assert agent.value_meaning == meaning
+
+
+@pytest.mark.parametrize("options", [{}, {"net_arch": [8, 6]}])
+def test_dqn_matches_the_library_and_keeps_its_exploration_rate(tmp_path, options):
+    model = build(sb3.DQN, **options)
+    model.exploration_rate = 0.02
+
+    agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"))
+
+    want, got = model.q_net(torch.tensor(FRAMES)).detach().numpy(), predict(agent)
+    np.testing.assert_allclose(got.logits, want, atol=1e-4)
+    np.testing.assert_allclose(got.value, want.max(axis=1), atol=1e-4)
+    assert (agent.temperature, agent.epsilon) == (0, 0.02)
+
+
+def test_qr_dqn_layout_puts_quantiles_first(tmp_path):
+    model = build(sb3.DQN, env=Screens(actions=5 * 4), net_arch=[8])
+    path = rewritten(
+        saved(model, tmp_path / "dqn.zip"),
+        tmp_path / "qrdqn.zip",
+        data=lambda data: data | {"action_space": {"n": 4}},
+        weights=lambda state: {k.replace("q_net", "quantile_net"): v for k, v in state.items()},
+    )
+
+    agent = jaxrl.load_agent(path)
+
+    want = model.q_net(torch.tensor(FRAMES)).view(-1, 5, 4).mean(dim=1).detach()
+    np.testing.assert_allclose(predict(agent).logits, want, atol=1e-4)
+    assert "QR-DQN" in agent.notes[0]
+
+
+def test_the_layout_of_old_releases_with_shared_layers(tmp_path):
+    model = build(net_arch=[8])
+    layers = model.policy.mlp_extractor
+    layers.value_net.load_state_dict(layers.policy_net.state_dict())
+
+    def as_of_1_0(state):
+        kept = (k for k in state if not k.startswith(("pi_", "vf_", "mlp_extractor.value_net")))
+        return {k.replace("policy_net", "shared_net"): state[k] for k in kept}
+
+    path = rewritten(
+        saved(model, tmp_path / "new.zip"),
+        tmp_path / "old.zip",
+        data=lambda data: data | {"observation_space": {"shape": [4, SIZE, SIZE]}},
+        weights=as_of_1_0,
+        root="unzipped/",
+    )
+
+    agent = jaxrl.load_agent(path)
+
+    assert agent.network.shared_units == (8,)
+    assert_same_policy(agent, model)
+
+
+def test_activations_are_torchs():
+    classes = {name.lower(): kind for name, kind in vars(torch.nn.modules.activation).items()}
+    x = np.linspace(-4, 4, 17, dtype=np.float32)
+
+    got = jax.jit(lambda x: {name: f(x) for name, f in ACTIVATIONS.items()})(x)
+
+    for name in ACTIVATIONS:
+        np.testing.assert_allclose(got[name], classes[name]()(torch.tensor(x)), atol=1e-5)
+
+
+class LookAlikeCNN(NatureCNN):
+    def forward(self, observations):
+        return -super().forward(observations)
+
+
+class MyPolicy(ActorCriticCnnPolicy):
+    def forward(self, obs, deterministic=False):
+        return super().forward(255 - obs, deterministic)
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"features_extractor_class": LookAlikeCNN}, "feature extractor, .*LookAlikeCNN"),
+        ({"policy": "MlpPolicy", "env": Screens((8,))}, "feature extractor, FlattenExtractor"),
+        ({"policy": MyPolicy}, "policy, .*MyPolicy"),
+        ({"net_arch": [8], "activation_fn": torch.nn.Hardswish}, "activation, .*Hardswish"),
+        ({"env": Screens((60, SIZE, 3))}, r"shape \[3, 60, 44\]"),
+    ],
+)
+def test_what_we_cannot_reproduce_is_refused_by_name(tmp_path, options, named):
+    with pytest.raises(ValueError, match=named):
+        jaxrl.load_agent(saved(build(**options), tmp_path / "model.zip"))
+
+
+def test_an_unknown_layer_is_refused(plain, tmp_path):
+    extra = {"features_extractor.norm.weight": torch.ones(3)}
+    path = rewritten(plain, tmp_path / "model.zip", weights=lambda state: state | extra)
+
+    with pytest.raises(ValueError, match=r"features_extractor\.norm\.weight"):
+        jaxrl.load_agent(path)
+
+
+def test_pickled_settings_are_never_run(plain, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    trap = {":serialized:": base64.b64encode(pickle.dumps(Trap())).decode()}
+
+    def arm(data):
+        return {k: v | trap if isinstance(v, dict) else v for k, v in data.items()}
+
+    agent = jaxrl.load_agent(rewritten(plain, tmp_path / "model.zip", data=arm))
+
+    assert agent.num_actions == 4 and not (tmp_path / "ran").exists()
+
+
+def test_values_of_normalised_rewards_are_not_audited(tmp_path):
+    model = build(env=VecNormalize(DummyVecEnv([Screens]), norm_obs=False))
+    model.learn(0)
+
+    agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"))
+
+    assert agent.value_meaning is None and "VecNormalize" in agent.notes[-1]
+
+
+def test_eighteen_actions_mean_the_full_set_where_the_game_has_fewer(tmp_path):
+    path = saved(build(env=Screens(actions=18)), tmp_path / "model.zip")
+
+    assert jaxrl.load_agent(path, "Pong").protocol.full_action_space
+    assert not jaxrl.load_agent(path, "Seaquest").protocol.full_action_space
+
+
+def zoo_run(folder, model, env="BreakoutNoFrameskip-v4", env_kwargs=None, **config):
+    """A run's folder, as rl-zoo leaves it."""
+    name = env.replace("/", "-")
+    (folder / name).mkdir(parents=True)
+    (folder / "best_model.zip").write_bytes(model.read_bytes())
+    config = {"env_wrapper": [WRAPPER], "frame_stack": 4} | config
+    for file, settings in (("args", {"env": env, "env_kwargs": env_kwargs}), ("config", config)):
+        (folder / name / f"{file}.yml").write_text(yaml.dump(collections.OrderedDict(settings)))
+    return folder
+
+
+def test_a_zoo_run_gives_the_game_and_rules(plain, tmp_path):
+    run = zoo_run(tmp_path, plain, "ALE/Breakout-v5", {"frameskip": 1, "mode": 4})
+
+    agent = jaxrl.load_agent(run)
+
+    rules = agent.protocol
+    assert (agent.game, rules.sticky_probability, rules.mode) == ("breakout", 0.25, 4)
+    assert (rules.frame_skip, rules.max_noops, rules.restart_each_life) == (4, 30, True)
+    assert agent.recipe.colour_at == RECIPES["sb3"].colour_at
+
+
+def test_settings_of_another_game_are_not_applied(plain, tmp_path):
+    zoo_run(tmp_path, plain, "PongNoFrameskip-v0")
+    (tmp_path / "a2c_breakout.zip").write_bytes(plain.read_bytes())
+
+    agent = jaxrl.load_agent(tmp_path / "a2c_breakout.zip")
+
+    assert (agent.game, agent.protocol) == ("breakout", PROTOCOLS["sb3"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"env_wrapper": [WRAPPER, "mine.Crop"]}, "wrapper Crop"),
+        ({"env_wrapper": None}, "does not list AtariWrapper"),
+        ({"env_wrapper": [{WRAPPER: {"crop": 3}}]}, "crop"),
+        ({"normalize": True}, "VecNormalize"),
+        ({"env": "ALE/Breakout-v5"}, "skipped 4 frames"),
+        ({"env": "Breakout-v4"}, "random number of frames"),
+        ({"env": "CartPole-v1"}, "unknown game"),
+        ({"env_kwargs": {"obs_type": "grayscale"}}, "obs_type"),
+    ],
+)
+def test_zoo_settings_that_we_cannot_follow_are_refused(plain, tmp_path, settings, named):
+    with pytest.raises(ValueError, match=named):
+        jaxrl.load_agent(zoo_run(tmp_path, plain, **settings))
+
+
+@pytest.mark.parametrize(
+    "options", [{"frame_skip": 3}, {"frame_skip": 1}, {"terminal_on_life_loss": False}]
+)
+def test_pixels_follow_the_wrappers_options(plain, tmp_path, options):
+    options = options | {"noop_max": 0, "screen_size": SIZE}
+    agent = jaxrl.load_agent(zoo_run(tmp_path, plain, env_wrapper=[{WRAPPER: options}]))
+    gym.register_envs(ale_py)
+    theirs = DummyVecEnv([lambda: AtariWrapper(gym.make("BreakoutNoFrameskip-v4"), **options)])
+    theirs, ours = VecFrameStack(theirs, 4), AtariLanes(agent.game, agent.protocol, agent.recipe, 1)
+    seen, lives_lost = theirs.reset(), 0
+    ours.start(0, 0)
+
+    for action in np.random.default_rng(0).integers(0, 4, (600, 1)):
+        np.testing.assert_array_equal(ours.observations, seen.transpose(0, 3, 1, 2))
+        if lives_lost == 2:
+            break
+        seen = theirs.step(action)[0]
+        lives_lost += ours.step(np.array([0]), action).life_lost[0]
+
+    assert lives_lost == 2
