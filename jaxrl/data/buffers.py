@@ -186,7 +186,7 @@ class ReplayBuffer:
             jitter = jax.random.uniform(key, (batch_size,), jnp.float32)
             quantiles = (jnp.arange(batch_size) + jitter) / batch_size
             indices, masses = sum_tree.find(state.masses, quantiles)
-            ratios = sum_tree.smallest(state.masses) / masses
+            ratios = state.masses.smallest / masses
             weights = ratios ** (self.beta if beta is None else beta)
         return Sample(self._read(state, indices), indices, jnp.where(state.size > 0, weights, 0))
 

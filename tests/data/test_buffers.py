@@ -118,7 +118,7 @@ def test_the_tree_inverts_the_cumulative_mass():
     @jax.jit
     def find(masses, quantiles):
         tree = sum_tree.assign(sum_tree.init(len(masses)), jnp.arange(len(masses)), masses)
-        return sum_tree.find(tree, quantiles), sum_tree.smallest(tree)
+        return sum_tree.find(tree, quantiles), tree.smallest
 
     (indices, found), smallest = find(masses.astype(np.float32), np.append(quantiles, [0, 1.001]))
 
