@@ -54,6 +54,8 @@ def check_output(output: PathLike, inputs: Sequence[PathLike], *, overwrite: boo
 
 def describe(source: Source) -> dict[str, Any]:
     """What `jaxrl data info --json` prints. It reads no frames."""
+    scores: np.ndarray | None
+    shape: tuple[int, ...]
     if isinstance(source, Result):
         kind, lengths, scores = "result", source.lengths, source.scores
         size, shape, dtype = lengths.sum(), source.setup.recipe.observation_shape, "uint8"
@@ -157,6 +159,9 @@ def export(
 def _eyes(result: Result, name: str | None, stack: int) -> Recipe:
     if name is not None and name not in RECIPES:
         raise unknown("recipe", name, RECIPES)
+    agent = result.summary.get("agent")
+    if name is None and isinstance(agent, dict) and agent.get("name") == "random":
+        name = "envpool"  # It looks at nothing, and is given the RAM only because that is cheap.
     return dataclasses.replace(RECIPES[name] if name else result.setup.recipe, stack=stack)
 
 
@@ -226,7 +231,7 @@ def _clips(
     else:
         index = memories.episode_index(source)
         for number in numbers:
-            episode = source[index[number, 0] : index[number, 1] + 1]
-            shown = episode[:max_len]
+            records = source[index[number, 0] : index[number, 1] + 1]
+            shown = records[:max_len]
             clip = np.concatenate([shown["s"], shown["s_"][-1:]])[:max_len]
-            yield number, (clip, f", env {episode['env'][0]}, score {episode['r'].sum():.4g}")
+            yield number, (clip, f", env {records['env'][0]}, score {records['r'].sum():.4g}")

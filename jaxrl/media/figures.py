@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
-import matplotlib
 import matplotlib.style
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter, LogFormatter
 
 from jaxrl.files import PathLike, atomic_path
@@ -43,8 +43,7 @@ _STYLE = {
     "figure.titleweight": "bold",
     "figure.labelsize": 10,
     # Past eight series the colours come round again, in another line style.
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":", "-."])
-    * matplotlib.cycler(color=COLORS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=COLORS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": MUTED,

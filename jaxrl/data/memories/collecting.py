@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -78,7 +79,10 @@ def _make(name: str, options: Mapping[str, Any]) -> "gymnasium.Env":
     gymnasium.register_envs(ale_py)
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
     try:
-        return gymnasium.make(name, **options)
+        with warnings.catch_warnings():
+            # Versions are often variants, as the gridworlds' are, and this one was asked for.
+            warnings.filterwarnings("ignore", ".*is out of date")
+            return gymnasium.make(name, **options)
     except (gymnasium.error.Error, ImportError, TypeError, LookupError, AssertionError) as error:
         raise ValueError(f"cannot make the environment {name}: {error}") from None
 
@@ -133,7 +137,7 @@ class _Player:
         return observation
 
     def _position(self, info: Mapping[str, Any]) -> Any:
-        position = info.get("player_pos")
+        position: Any = info.get("player_pos")
         if position is None and self._env.has_wrapper_attr("agent_pos"):
             position = self._env.get_wrapper_attr("agent_pos")
         # Three-dimensional worlds report more than the format holds.

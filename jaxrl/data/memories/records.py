@@ -81,7 +81,7 @@ def as_arrays(memory: np.ndarray) -> dict[str, Any]:
     """A copy of each field as a JAX array: a pytree that the samplers and matchers take."""
     import jax.numpy as jnp
 
-    return dict(zip(FIELDS, map(jnp.array, fields(memory, *FIELDS)), strict=True))
+    return dict(zip(FIELDS, map(jnp.array, fields(standard(memory), *FIELDS)), strict=True))
 
 
 def chunks(memory: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -149,9 +149,19 @@ def save(
         np.lib.format.write_array_header_1_0(file, header)
         size = 0
         for part in itertools.chain([first], parts):
-            file.write(np.ascontiguousarray(part).view(np.uint8))
+            require(not _maps(part, path), f"{path} is an input, which is never overwritten")
+            file.write(np.ascontiguousarray(part).view(np.uint8).data)
             size += len(part)
         # NumPy pads a header so that its first axis can grow in place.
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header | {"shape": (size,)})
     return size
+
+
+def _maps(array: object, path: PathLike) -> bool:
+    """Whether the array is a view of that file."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and array.filename:
+            return os.path.realpath(array.filename) == os.path.realpath(path)
+        array = array.base
+    return False

@@ -19,6 +19,8 @@ from jaxrl.settings import require
 if TYPE_CHECKING:
     import jax
 
+_CACHE_BYTES = 2**22  # Windows are padded this many bytes at a time, while still in the cache.
+
 
 class Windows(NamedTuple):
     records: Any  # [n, L] in the memory's form. Padding is zero, except that `env` is filled.
@@ -82,6 +84,8 @@ def windows_at(memory: Memory, starts: Any, *, length: int) -> Windows:
     if isinstance(memory, Mapping):
         return _traced_windows(memory, starts, length)
     memory, starts = checked(memory), np.asarray(starts)
+    if not memory.flags.c_contiguous:
+        memory = memory.copy()  # Once; `take` would do so for every block.
     require(length >= 1, f"length must be at least 1, got {length}")
     require(
         starts.ndim == 1 and (starts.dtype.kind in "iu" or not len(starts)),
@@ -91,21 +95,26 @@ def windows_at(memory: Memory, starts: Any, *, length: int) -> Windows:
     inside = (starts >= 0) & (starts < len(memory))
     require(inside.all(), f"a start is outside the memory's {len(memory):,} records")
 
-    # Fields make NumPy copy piecemeal; as plain bytes, a whole window is one memcpy.
-    raw = memory.view(f"V{memory.itemsize}")
-    fits = starts <= len(memory) - length
-    if fits.any():
-        rows = np.lib.stride_tricks.sliding_window_view(raw, length)[np.where(fits, starts, 0)]
-    else:
-        rows = np.empty((len(starts), length), raw.dtype)
-    rows[~fits] = raw[np.minimum(starts[~fits, None] + np.arange(length), len(memory) - 1)]
-    records = rows.view(memory.dtype)
+    records, lengths = np.empty((len(starts), length), memory.dtype), np.empty_like(starts)
+    block = max(_CACHE_BYTES // (length * memory.itemsize), 1)
+    for first in range(0, len(starts), block):
+        rows = slice(first, first + block)
+        lengths[rows] = _fill(records[rows], memory, starts[rows])
+    return Windows(records, np.arange(length) < lengths[:, None], starts)
 
-    mask = _mask(np, records["done"], len(memory) - starts)
-    padding = np.flatnonzero(~mask)
-    rows.reshape(-1)[padding] = np.zeros((), raw.dtype)
-    records.reshape(-1)["env"][padding] = records["env"][:, 0].copy()[padding // length]
-    return Windows(records, mask, starts)
+
+def _fill(windows: np.ndarray, memory: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Copy and pad windows [n, L] in place, and return their lengths."""
+    length = windows.shape[1]
+    # NumPy copies a record field by field, but plain bytes in one go.
+    raw = np.dtype((np.void, memory.itemsize))
+    memory.view(raw).take(starts[:, None] + np.arange(length), out=windows.view(raw), mode="clip")
+    lengths = _lengths(np, windows["done"], len(memory) - starts)
+    blanks = np.zeros(len(starts), memory.dtype)
+    blanks["env"] = windows["env"][:, 0]
+    padding = np.flatnonzero(np.arange(length) >= lengths[:, None])
+    windows.view(raw).put(padding, blanks.view(raw).repeat(length - lengths))
+    return lengths
 
 
 def _traced_windows(memory: Any, starts: Any, length: int, valid: Any = True) -> Windows:
@@ -115,7 +124,8 @@ def _traced_windows(memory: Any, starts: Any, length: int, valid: Any = True) ->
     starts, size = jnp.asarray(starts), len(fields(memory, "done")[0])
     rows = starts[:, None] + jnp.arange(length)
     taken = {name: jnp.take(field, rows, axis=0, mode="clip") for name, field in memory.items()}
-    mask = _mask(jnp, taken["done"], size - starts) & (starts[:, None] >= 0) & valid
+    lengths = jnp.where(valid & (starts >= 0), _lengths(jnp, taken["done"], size - starts), 0)
+    mask = jnp.arange(length) < lengths[:, None]
     records = {
         name: jnp.where(jnp.expand_dims(mask, range(2, field.ndim)), field, jnp.zeros_like(field))
         for name, field in taken.items()
@@ -125,11 +135,10 @@ def _traced_windows(memory: Any, starts: Any, length: int, valid: Any = True) ->
     return Windows(records, mask, starts)
 
 
-def _mask(xp: Any, done: Any, records_left: Any) -> Any:
-    """[n, L]: True up to and including a row's first `done`, and within the memory."""
-    done, length = done.astype(bool), done.shape[1]
-    lengths = xp.where(done.any(axis=1), done.argmax(axis=1) + 1, length)
-    return xp.arange(length) < xp.minimum(lengths, records_left)[:, None]
+def _lengths(xp: Any, done: Any, records_left: Any) -> Any:
+    """[n]: each row of `done` [n, L] up to and including its first, and within the memory."""
+    stops = xp.concatenate([done[:, :-1].astype(bool), xp.ones((len(done), 1), bool)], axis=1)
+    return xp.minimum(stops.argmax(axis=1) + 1, records_left)
 
 
 def _check_eligible(counts: np.ndarray, needed: int, wanted: int) -> None:
