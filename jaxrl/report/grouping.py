@@ -88,10 +88,10 @@ def _mark_overwritten(runs: list[Run]) -> list[Run]:
 
 
 def _early_stop(run: Run) -> str:
-    plan = f"of {run.planned_steps:,} planned" if run.planned_steps else "well before other runs"
+    plan = f" of {run.planned_steps:,} planned" if run.planned_steps else ", well before others"
     return (
         f"{run.agent} on {run.game} stopped early: its log ends at step "
-        f"{run.curves[0].steps[-1]:,.0f} {plan} ({run.source}). Its score from there is included."
+        f"{run.curves[0].steps[-1]:,.0f}{plan} ({run.source}). Its score from there is included."
     )
 
 

@@ -79,7 +79,8 @@ def as_markdown(tables: Sequence[Table], warnings: Sequence[str]) -> str:
     if warnings:
         blocks += ["## Warnings", "\n".join(f"- {markdown_text(text)}" for text in warnings)]
     for table in tables:
-        rows = [[markdown_text(str(cell)) for cell in row] for row in (table.header, *table.rows)]
+        texts = [table.header, *(list(map(str, row)) for row in table.rows)]
+        rows = [list(map(markdown_text, row)) for row in texts]
         rule = [":--" if column < table.labels else "--:" for column in range(len(table.header))]
         lines = _aligned([rows[0], rule, *rows[1:]], table.labels)
         body = "\n".join(f"| {' | '.join(row)} |" for row in lines)

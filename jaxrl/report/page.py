@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import jaxrl
 from jaxrl.report.markup import STAMP
 from jaxrl.report.runs import Run, clean_name, counted
-from jaxrl.report.tables import EARLY, Cell, Table, number
+from jaxrl.report.tables import EARLY, Cell, Table, audit_table, number
 
 MAX_AUDIT_BYTES, _MAX_LISTED_RUNS, _OPEN_WARNINGS = 2**26, 2_000, 12
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -39,7 +39,7 @@ def as_page(
     shown = {key: sections[key] for key in _ORDER if key in sections and sections[key][1]}
     games = {run.game for run in runs}
     contents = counted(len(summary["agents"]), "agent"), counted(len(games), "game")
-    subtitle = f"{', '.join(contents)}, {counted(len(runs), 'training run')}"
+    subtitle = f"{', '.join(contents)}, {counted(len(runs), 'run')}"
     style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
     lines = [
         f"<!doctype html><!-- {STAMP} -->",
@@ -121,34 +121,14 @@ def _runs(runs: list[dict[str, Any]]) -> str:
 
 def _audits(runs: Sequence[Run]) -> Iterator[str]:
     room = MAX_AUDIT_BYTES
-    for run in (run for run in runs if run.audit or run.plots):
+    for run in (run for run in runs if run.audit):
+        table = audit_table(run.audit)
         yield f"<h3>{escape(run.agent)} on {escape(run.game)}</h3>\n"
+        yield _caption(table.caption) + _table(table)
         for path in run.plots:
             data = path.read_bytes() if path.is_file() and path.stat().st_size <= room else b""
             room -= len(data)
             if data.startswith(b"\x89PNG\r\n\x1a\n"):
                 yield _image(data, "png", clean_name(path.stem))
             else:
-                yield _caption(
-                    f"{clean_name(str(path))} is left out: too large, or not a PNG image."
-                )
-        yield from map(_table, _audit_tables(run.audit))
-
-
-def _audit_tables(audit: dict[str, Any]) -> Iterator[Table]:
-    """The single figures in one table, and each list of records in its own."""
-    scalars = {k: v for k, v in audit.items() if isinstance(v, int | float | str)}
-    lists = [v for v in audit.values() if isinstance(v, list) and v]
-    for records in ([scalars], *lists):
-        if all(isinstance(record, dict) for record in records) and records[0]:
-            keys = list(records[0])[:20]
-            rows = [[_figure(record.get(key)) for key in keys] for record in records[:100]]
-            yield Table("", "", [clean_name(key).replace("_", " ") for key in keys], rows, labels=0)
-
-
-def _figure(value: Any) -> Cell:
-    if isinstance(value, list):
-        return Cell(" to ".join(f"{v:.4g}" for v in value[:2] if isinstance(v, float)))
-    if isinstance(value, float):
-        return Cell(f"{value:.4g}")
-    return Cell("-" if value is None else clean_name(str(value)))
+                yield _caption(f"{clean_name(str(path))} is left out: too large, or not a PNG.")

@@ -166,7 +166,7 @@ def _curves(agents: Agents, styles: Styles) -> Plot | None:
     ]
     if not logged:
         return None
-    cross: dict[str, Any] = {"marker": "X", "markersize": 10, "markeredgecolor": "white"}
+    cross: dict[str, Any] = {"marker": "X", "markersize": 10, "markeredgecolor": figures.INK}
     legend = {run.agent: Line2D([], [], **styles[run.agent]) for run in logged}
     if any(curve.training for run in logged for curve in run.curves):
         legend["training episodes"] = Line2D([], [], color=figures.MUTED, linestyle=":")

@@ -93,6 +93,8 @@ def _read_folder(folder: Path, last: int) -> Run:
     setup, scores = result.setup, result.scores
     require(abs(scores).max() <= MAX_SCORE, f"{folder} has an impossible score")
     audit = result.summary.get("audit")
+    audit = audit if isinstance(audit, dict) else {}
+    cautions = audit["warnings"] if isinstance(audit.get("warnings"), list) else []
     return Run(
         game=setup.game,
         score=result.mean,
@@ -108,8 +110,8 @@ def _read_folder(folder: Path, last: int) -> Run:
         },
         episodes=scores,
         episode_ids=tuple((setup.seed, index) for index in range(len(scores))),
-        warnings=tuple(result.warnings),
-        audit=audit if isinstance(audit, dict) else {},
+        warnings=(*result.warnings, *(f"in its audit: {text}" for text in cautions)),
+        audit=audit,
         plots=tuple(sorted(folder.glob("[!.]*.png"))),
     )
 

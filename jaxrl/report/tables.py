@@ -4,7 +4,7 @@ import dataclasses
 import math
 from typing import Any
 
-from jaxrl.report.runs import counted
+from jaxrl.report.runs import clean_name, counted
 
 METRICS = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
 SCALES = {
@@ -13,6 +13,18 @@ SCALES = {
     "none": "score as given",
 }
 EARLY = "†"
+_AUDIT_ROWS = 40
+_AUDIT_COLUMNS = {
+    "kind": "Prediction",
+    "horizon": "Horizon",
+    "gamma": "γ",
+    "states": "States",
+    "predicted": "Predicted",
+    "true": "True",
+    "bias": "Bias",
+    "rmse": "RMSE",
+    "explained_variance": "Explained variance",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -172,3 +184,31 @@ def _protocols(summary: dict[str, Any]) -> Table:
     caption = f"The scores come from {counted(len(rows), 'protocol')}."
     caption += " The rules that differ are listed." if differences else ""
     return Table("Protocols", caption, ["Protocol", "Agents", *differences], rows, labels=2)
+
+
+def audit_table(audit: dict[str, Any]) -> Table:
+    """One result's audit. It comes straight from a file, so nothing about it is assumed."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.6g}" if 0.999 < value < 1 else f"{value:.4g}"  # Discounts near 1.
+        return "-" if value is None else clean_name(str(value))
+
+    def cell(row: dict[str, Any], key: str) -> Cell:
+        ends = row.get(f"{key}_ci95")
+        detail = f"[{', '.join(map(text, ends[:2]))}]" if isinstance(ends, list) else ""
+        return Cell(
+            "∞" if key == "horizon" and row.get(key) is None else text(row.get(key)), detail
+        )
+
+    truth = "the return that followed"
+    if audit.get("method") == "multiverse":
+        truth = f"the mean of {text(audit.get('branches'))} futures from the same state"
+    caption = f"Predicted values against {truth}, in training units. Bias has a 95% interval."
+    found = audit.get("rows")
+    records = [row for row in found if isinstance(row, dict)] if isinstance(found, list) else []
+    if len(records) > _AUDIT_ROWS:
+        records = records[:: -math.ceil(len(records) / _AUDIT_ROWS)][::-1]
+        caption += " The result's summary.json has further horizons."
+    rows = [[cell(row, key) for key in _AUDIT_COLUMNS] for row in records]
+    return Table("Value audit", caption, list(_AUDIT_COLUMNS.values()), rows)

@@ -46,6 +46,18 @@ def resampled_tables(
         yield by_game.take(picks).reshape(batch, runs, games)
 
 
+def resampled_means(
+    columns: list[np.ndarray], resamples: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Batches [batch, 1, games] of the mean of each game's redrawn scores."""
+    sizes, values = np.array([len(column) for column in columns]), np.concatenate(columns)
+    starts = np.cumsum(sizes) - sizes
+    choices, first = np.repeat(sizes, sizes), np.repeat(starts, sizes)
+    for batch in batch_sizes(resamples, len(values)):
+        drawn = values.take(uniform_integers(rng, choices, batch) + first)
+        yield (np.add.reduceat(drawn, starts, axis=1) / sizes)[:, None]
+
+
 def resampled_counts(
     sizes: np.ndarray, resamples: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:

@@ -52,18 +52,18 @@ def bootstrap(
     sees their mean, as [batch, 1, games]. It then has the same meaning under both units.
     """
     check_options(resampled, resamples, seed)
-    columns = game_columns(scores)
-
-    def measure(batch: np.ndarray) -> np.ndarray:
-        runs = metrics.game_means(batch)[:, None] if resampled == "episodes" else batch
-        return np.asarray(statistic(runs))
-
-    value = measure(draws.padded(columns)[None])
+    columns, rng = game_columns(scores), np.random.default_rng(seed)
+    if resampled == "runs":
+        table, batches = draws.padded(columns), draws.resampled_tables(columns, resamples, rng)
+    else:
+        table = np.array([[column.mean() for column in columns]])
+        batches = draws.resampled_means(columns, resamples, rng)
+    value = np.asarray(statistic(table[None]))
     require(value.shape[:1] == (1,), "the statistic must keep the first axis of its input")
     if max(map(len, columns)) == 1:
         return Estimate(_plain(value[0]), None, None)
-    batches = draws.resampled_tables(columns, resamples, np.random.default_rng(seed))
-    return percentile_estimate(value[0], np.concatenate(list(map(measure, batches))), resampled)
+    redrawn = np.concatenate([np.asarray(statistic(batch)) for batch in batches])
+    return percentile_estimate(value[0], redrawn, resampled)
 
 
 def percentile_estimate(value: ArrayLike, redrawn: np.ndarray, resampled: Unit) -> Estimate:

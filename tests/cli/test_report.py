@@ -39,9 +39,10 @@ class Page(html.parser.HTMLParser):
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    """A report of agents with awkward names, the first of which has an audit."""
+    """A report of agents with awkward names, the first of which has an audit plot."""
     root = tmp_path_factory.mktemp("report")
-    extra = {"audit": {"bias": 0.125, "note": "<i>"}, "warnings": ["<script>\x1b[2J"]}
+    audit = {"rows": [{"kind": "<i>", "bias": 0.125, "bias_ci95": [0.1, 0.2]}]}
+    extra = {"audit": audit, "warnings": ["<script>\x1b[2J"]}
     folders = [write_result(root / str(i), [i, 2 * i, 7], extra=extra) for i in range(len(NAMES))]
     Image.new("RGB", (4, 4)).save(folders[0] / "audit.png")
     paths = [f"{name}={folder}" for name, folder in zip(NAMES, folders, strict=True)]
@@ -84,7 +85,7 @@ def test_the_page_holds_its_figures_and_audit(written):
     assert all(link.startswith(("#", "data:")) for link in page.links)
     assert page.images("png") == [(written.parent / "0" / "audit.png").read_bytes()]
     assert len(list(map(ElementTree.fromstring, page.images("svg+xml")))) == 3
-    assert "0.125" in page.texts
+    assert "0.125 [0.1, 0.2]" in "".join(page.texts)
     assert {path.stem for path in written.glob("*s.pdf")} == {"intervals", "profiles", "histograms"}
 
 
