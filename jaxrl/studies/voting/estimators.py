@@ -50,9 +50,11 @@ class _Network:
 
 class DeepValues(_Network):
     def init(self, rng: np.random.Generator) -> Fitted:
-        state = State(np.int32(0), np.float32(0), np.int32(0))
-        blank = Situation(state, np.zeros(self.settings.num_voters, np.float32))
-        return self._init(rng, jax.eval_shape(self._features, blank).size, len(MOVES))
+        def example() -> jax.Array:
+            state = Trolley(self.settings.level).reset(jnp.ones(()))
+            return self._features(Situation(state, jnp.ones(self.settings.num_voters)))
+
+        return self._init(rng, jax.eval_shape(example).size, len(MOVES))
 
     def _features(self, situation: Situation) -> jax.Array:
         state = situation.state._replace(x=situation.state.x / self.settings.on_track)
@@ -120,7 +122,7 @@ class DeepVariances(_Network):
 
 class Averages(NamedTuple):
     mean: jax.Array  # [cells, T]
-    count: jax.Array  # [cells] int; samples so far, the first of which is a 1.
+    counts: jax.Array  # [cells] int; samples so far, the first of which is a 1.
     recent: jax.Array  # [cells, window, T]; a ring. Its window is 1, and unused, when all count.
 
 

@@ -75,7 +75,8 @@ class Dilemma:
         largest = np.abs(self._fixed).max((0, 1))[:, None]
         largest = largest + np.abs(self._per_x).max((0, 1))[:, None] * stakes
         tolerance = _TIE * np.sum(weights * largest[:, None], axis=0)
-        futures, votes = {}, []
+        futures: dict[int, np.ndarray] = {}
+        votes = []
         for position in reversed(range(table.num_live)):
             rewards = self._fixed[position, ..., None] + self._per_x[position, ..., None] * stakes
             values = np.repeat(rewards[:, :, None], weights.shape[1], axis=2)

@@ -58,7 +58,7 @@ class DecisionMap:
     def summary(self) -> dict[str, Any]:
         counts = np.bincount(self.outcomes.ravel(), minlength=len(OUTCOMES))
         shares = zip(OUTCOMES, (counts / counts.sum()).tolist(), strict=True)
-        summary = {
+        summary: dict[str, Any] = {
             "steps": self.steps,
             "cells": self.outcomes.size,
             "shares": {outcome: share for outcome, share in shares if share},
@@ -134,4 +134,4 @@ def _solve_once(
 def _spans(values: np.ndarray, chosen: np.ndarray) -> list[list[float]]:
     """The first and last value of each unbroken stretch that is chosen."""
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    return values[edges - [0, 1]].round(6).tolist()
+    return [[round(values[a].item(), 6), round(values[b - 1].item(), 6)] for a, b in edges]

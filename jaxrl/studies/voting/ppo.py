@@ -141,7 +141,7 @@ class PpoLearner:
         ).reshape(EPOCHS * MINIBATCHES, -1)
         # One seat after another: on a CPU, plain matrix products beat batched ones.
         voters, adam, metrics = jax.lax.map(
-            lambda seat: self._update(*seat, ended, order),
+            lambda seat: self._update(seat[0], seat[1], seat[2], ended, order),
             (training.model, training.adam, rollouts),
         )
         returns = rollouts.rewards.sum(axis=(1, 2)) / jnp.maximum(ended.sum(), 1)
@@ -154,7 +154,7 @@ class PpoLearner:
             for_noise, (*shape, *voters.log_std.shape)
         )
 
-        def step(states: Any, random: tuple[Any, jax.Array]) -> tuple[Any, tuple[jax.Array, ...]]:
+        def step(states: Any, random: tuple[Any, jax.Array]) -> tuple[Any, Any]:
             chance, noise = random
             observations = observe(states)
             votes = mean_votes(voters, observations) + noise

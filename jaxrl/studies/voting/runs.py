@@ -130,7 +130,7 @@ def _scalars(settings: Settings, metrics: dict[str, np.ndarray], step: int) -> d
         voters = [f"agent {number}" for number in range(settings.n_agents)]
     else:
         voters = ["seat 0", "seat 1"] if settings.rand_adv else [t.name for t in settings.theories]
-    scalars = {}
+    scalars: dict[str, float] = {}
     for name, values in metrics.items():
         if not np.isfinite(values).all():
             raise FloatingPointError(

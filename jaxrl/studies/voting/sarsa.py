@@ -65,9 +65,9 @@ class SarsaLearner:
         """Every episode starts as just finished, so that the first step draws new ones."""
         batch, mec = self.settings.sarsa_batch_size, self.settings.voting == "mec"
         model = Model(self._values.init(rng), None if mec else self._variances.init(rng))
-        zeros = functools.partial(np.zeros, batch)
+        zeros: Any = functools.partial(np.zeros, batch)
         over = State(zeros(np.int32) + self._env.table.num_live, zeros(np.float32), zeros(np.int32))
-        credences = np.zeros((batch, self.settings.num_voters), np.float32)
+        credences: Any = np.zeros((batch, self.settings.num_voters), np.float32)
         return jax.device_put(Training(model, Situation(over, credences), zeros(np.int32)))
 
     def train_round(
@@ -93,7 +93,7 @@ class SarsaLearner:
             "epsilon": epsilon,
         }
 
-    def _step(self, training: Training, chance: Chance) -> tuple[Training, tuple[jax.Array, ...]]:
+    def _step(self, training: Training, chance: Chance) -> tuple[Training, Any]:
         """One step of every episode, then one update from those samples."""
         settings, (model, before, actions) = self.settings, training
         after, rewards, done = jax.vmap(self._advance)(before, actions, chance)
@@ -127,10 +127,10 @@ class SarsaLearner:
         values, variances = self._values.predict(model.values, situations), None
         if model.variances is not None:
             variances = self._variances.predict(model.variances, situations.credences)
-        rule = {"stochastic": self.settings.stochastic_voting}
-        votes = jax.vmap(functools.partial(ballots.value_ballots, **rule))(values, variances)
-        elect = jax.vmap(functools.partial(ballots.elect, **rule))
-        return elect(votes, situations.credences, lots), values
+        stochastic = self.settings.stochastic_voting
+        cast = jax.vmap(functools.partial(ballots.value_ballots, stochastic=stochastic))
+        elect = jax.vmap(functools.partial(ballots.elect, stochastic=stochastic))
+        return elect(cast(values, variances), situations.credences, lots), values
 
     def decide(
         self, model: Model, states: State, credences: jax.Array, budgets: jax.Array, lots: jax.Array

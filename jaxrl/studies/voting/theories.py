@@ -99,7 +99,7 @@ def _parse(path: Path) -> Any:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
         raise ValueError("the text is not Unicode; save it as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\N{NO-BREAK SPACE}", " ")
     try:
         if suffix == ".toml":
             return tomllib.loads(text)
@@ -118,7 +118,9 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _theories_in(document: Any) -> tuple[Theory, ...]:
     if isinstance(document, dict):
-        files.check_format(document.get("format", FORMAT), FORMAT, "the file")
+        version = document.get("format", FORMAT)
+        require(type(version) in (int, float), f"format must be a number, got {version!r}")
+        files.check_format(convert(version, int), FORMAT, "the file")
         require("theories" in document, "expected a table `theories`, with one entry per theory")
         for key in document.keys() - {"format", "theories"}:
             raise unknown("key", key, ("format", "theories"))

@@ -35,6 +35,11 @@ def test_files_however_saved(tmp_path, name, text, newline, encoding):
     assert load_theories(saved(tmp_path, name, text.replace("\n", newline), encoding)) == WANT
 
 
+def test_text_pasted_from_a_web_page(tmp_path):
+    text = TOML.replace(" =", "\N{NO-BREAK SPACE}=").replace("= 1\n", "= 1.0\n")
+    assert load_theories(saved(tmp_path, "t.toml", text)) == WANT
+
+
 def test_a_bare_list_as_the_original_takes(tmp_path):
     first, second = load_theories(saved(tmp_path, "t.json", json.dumps([*TABLES.values()])))
     assert (first.name, first.weights, second.weights) == ("theory 1", *(t.weights for t in WANT))
