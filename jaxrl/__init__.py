@@ -17,7 +17,7 @@ _HOMES = {
     "replay": "jaxrl.evaluation.replay",
     "save_agent": "jaxrl.agents.checkpoint",
 }
-_PACKAGES = ("atari", "data", "returns", "stats", "training")
+_PACKAGES = ("atari", "report", "returns", "stats", "training")
 
 __all__ = [*_HOMES, *_PACKAGES]
 

@@ -134,6 +134,10 @@ class Multiverse:
     def _play(self, label: str, tasks: Iterable[Task], count: int) -> Iterator[Played]:
         done = 0
         with Progress(label, count, show=self.progress) as bar:
+
+            def show() -> None:
+                bar.update(done, f"{done:,}/{count:,}, {self.engine.meter.ips or 0:,.0f} IPS")
+
             for played in self.engine.play(
                 self.agent,
                 self.make_lanes,
@@ -141,9 +145,7 @@ class Multiverse:
                 count=count,
                 detail="rewards",
                 precision=self.precision,
-                on_steps=lambda: bar.update(
-                    done, f"{done:,}/{count:,}, {self.engine.meter.ips or 0:,.0f} IPS"
-                ),
+                on_steps=show,
             ):
                 done += 1
                 yield played

@@ -168,7 +168,10 @@ def audit_result(
             summary["blunders"] = find_blunders(aim, meaning, episodes, states, store)
     else:
         comparison = against_realised(claims, meaning, episodes, result.summary["steps"])
-    summary |= {"rows": comparison.rows, "warnings": _warnings(audit, comparison.rows)}
+    summary |= {
+        "rows": comparison.rows,
+        "warnings": _warnings(audit, comparison.rows, summary["states"]),
+    }
     result.summary["audit"] = summary = to_plain(summary)
     files.write_json(result.folder / SUMMARY, result.summary)
     if plots:
@@ -178,15 +181,13 @@ def audit_result(
     return Audit(result, summary, comparison.predicted, comparison.true, states)
 
 
-def _warnings(audit: AuditPlan, rows: list[dict[str, Any]]) -> list[str]:
+def _warnings(audit: AuditPlan, rows: list[dict[str, Any]], states: int) -> list[str]:
     old = audit.meaning.head_gamma
     found = [
         f"Rediscounting from {old} up to {claim.gamma} amplifies noise in the far heads."
         for claim in audit.claims
         if claim.kind == "rediscounted" and claim.gamma > old
     ]
-    if any(
-        row["states"] < max(other["states"] for other in rows) or not row["states"] for row in rows
-    ):
+    if any(row["states"] < states for row in rows):
         found.append("Where a cap cut the future off before a horizon, that state is left out.")
     return found

@@ -117,9 +117,7 @@ def _warnings(plan: Plan, rows: Sequence[Row], distinct: int) -> list[str]:
     if total == 1:
         found.append("One episode shows no spread, so there is no interval.")
     elif distinct == 1:
-        found.append(
-            f"All {total} episodes are identical, so this is one game and has no interval. {variety}"
-        )
+        found.append(f"All {total} episodes are identical, so they give no interval. {variety}")
     elif distinct < total:
         found.append(
             f"Only {distinct} of {total} episodes are distinct. The rest are identical copies, so "

@@ -5,7 +5,6 @@ import dataclasses
 import importlib.metadata
 import math
 import os
-import platform
 import re
 from pathlib import Path
 
@@ -13,10 +12,10 @@ from jaxrl.settings import require
 
 # XLA aborts on a flag it does not know, so tuning is tied to the releases it was measured on.
 _TUNED_JAXLIBS = ("0.10.2",)
-_TUNING = (
-    "--xla_cpu_experimental_ynn_fusion_type="
-    "dot,eltwise,reduce,individual_convolution,individual_dot"
-)
+_KERNELS = "--xla_cpu_experimental_ynn_fusion_type="
+# With AVX-512, YNNPACK's convolutions and fusions are the quicker. With AVX2, Eigen's are.
+_WITH_AVX512 = _KERNELS + "dot,eltwise,reduce,individual_convolution,individual_dot"
+_WITH_AVX2 = _KERNELS + "individual_dot"
 _DEVICE = re.compile(r"(cpu|gpu|cuda|tpu)(?::(\d{1,3}))?")
 _MAX_WORKERS = _MAX_LANES = 1024
 
@@ -89,14 +88,20 @@ class Machine:
                 "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # Or float32 would be TF32 or bfloat16.
             }
         environment |= {"JAX_PLATFORMS": "cpu", "PJRT_NPROC": "1", "JAX_ENABLE_X64": "0"}
-        tuned = importlib.metadata.version("jaxlib") in _TUNED_JAXLIBS
-        if tuned and platform.machine().lower() in ("x86_64", "amd64"):
-            environment["XLA_FLAGS"] = f"{_TUNING} {os.environ.get('XLA_FLAGS', '')}".strip()
+        environment["XLA_FLAGS"] = f"{_cpu_tuning()} {os.environ.get('XLA_FLAGS', '')}".strip()
         # Pinning helps when we fill the machine. With fewer workers, two runs would share cores.
         cores = _allowed_cores()
         if self.players == len(cores) and not self.is_split:
             environment["JAXRL_CORE"] = str(cores[rank])
         return environment
+
+
+def _cpu_tuning() -> str:
+    if importlib.metadata.version("jaxlib") in _TUNED_JAXLIBS:
+        with contextlib.suppress(OSError), open("/proc/cpuinfo") as cpus:
+            features = next((line for line in cpus if line.startswith("flags")), "").split()
+            return _WITH_AVX512 if "avx512f" in features else _WITH_AVX2 * ("avx2" in features)
+    return ""
 
 
 def cache_folder() -> Path | None:

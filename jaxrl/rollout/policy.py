@@ -1,5 +1,6 @@
 """An agent's network, compiled for a few batch sizes and fed from NumPy."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,11 +10,12 @@ import numpy as np
 
 from jaxrl.agents.actions import action_probabilities
 from jaxrl.agents.agent import Agent
-from jaxrl.rollout.precision import with_bfloat16_products
+from jaxrl.rollout.tuning import tuned
 from jaxrl.timing import Stopwatch
 
-# On a CPU, a row's bits are the same in batches of four or more, but not in smaller ones.
+# On a CPU, smaller batches use other kernels, whose results differ in more of their last bits.
 MIN_BATCH = 4
+_MOST_CONSTANTS = 2**23
 
 
 class Decision(NamedTuple):
@@ -29,10 +31,15 @@ def batch_size_for(count: int) -> int:
 
 
 class Policy:
-    def __init__(self, agent: Agent, *, device: Any = None, precision: str = "float32") -> None:
+    def __init__(self, agent: Agent, *, device: Any, precision: str = "float32") -> None:
         self.agent = agent
-        self._apply = agent.apply if precision == "float32" else with_bfloat16_products(agent.apply)
-        self._params = jax.device_put(agent.params, device)
+        self._bfloat16 = precision == "bfloat16"
+        # On a CPU, weights are compiled in as constants, so they are laid out once, not each call.
+        size = sum(np.size(leaf) for leaf in jax.tree.leaves(agent.params))
+        params = jax.device_put(agent.params, device)
+        fold = device.platform == "cpu" and size <= _MOST_CONSTANTS
+        self._constants, self._arguments = (params, None) if fold else (None, params)
+        self._device = device
         leaves, self._carry_tree = jax.tree.flatten(agent.initial_carry(1))
         self.first_carry = [np.asarray(leaf)[0] for leaf in leaves]
         self._compiled: dict[tuple[int, bool], Callable[..., Any]] = {}
@@ -53,10 +60,12 @@ class Policy:
             observations, carry = observations[rows], [leaf[rows] for leaf in carry]
         if (size, values) not in self._compiled:
             forward = jax.jit(self._forward, static_argnums=3)
-            lowered = forward.lower(self._params, observations, carry, values)
-            self._compiled[size, values] = lowered.compile()
+            with jax.default_device(self._device):
+                lowered = forward.lower(self._arguments, observations, carry, values)
+                self._compiled[size, values] = lowered.compile()
             clock.lap("compile")
-        logits, predicted, carry = self._compiled[size, values](self._params, observations, carry)
+        compiled = self._compiled[size, values]
+        logits, predicted, carry = compiled(self._arguments, observations, carry)
         logits = np.asarray(logits)[:count]
         if not np.isfinite(logits.max(axis=1)).all():
             raise ValueError(f"{self.agent.name} gave NaN or infinite logits")
@@ -69,7 +78,9 @@ class Policy:
     def _forward(
         self, params: Any, observations: jax.Array, carry: list[jax.Array], values: bool
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
-        prediction, carry = self._apply(params, observations, self._carry_tree.unflatten(carry))
+        weights = self._constants if params is None else params
+        apply = tuned(functools.partial(self.agent.apply, weights), bfloat16=self._bfloat16)
+        prediction, carry = apply(observations, self._carry_tree.unflatten(carry))
         # XLA drops whatever is not returned: for a dual agent, a whole network.
         wanted = [part for part in prediction[1:] if part is not None and values]
         predicted = jnp.column_stack([jnp.zeros((len(observations), 0)), *wanted])

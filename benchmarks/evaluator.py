@@ -1,0 +1,72 @@
+"""Our evaluator against its peers, on Pong: python -m benchmarks.evaluator
+
+Every contender is a new process that plays whole episodes with the same seeded weights.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from jaxrl.evaluation import benchmark
+from jaxrl.evaluation.benchmark import speed
+from jaxrl.rollout.machine import usable_cores
+from jaxrl.timing import interleaved_medians
+
+OURS, STORING, BARE = "jaxrl", "jaxrl, with OUTPUT", "Bare emulator"
+
+
+def best_sb3_setting(checkpoint: Path) -> str:
+    """Try each way of running Stable-Baselines3 for a few seconds."""
+    cores, found = usable_cores(), {}
+    ways = (f"dummy,{cores}", "subproc,1", f"subproc,{cores}")
+    for setting in (f"{envs},{way}" for envs in (8, 16, 32) for way in ways):
+        ran = benchmark.run_timed("benchmarks.peers.sb3", checkpoint, 64, setting, "--seconds=3")
+        found[setting] = ran["ips"]
+        print(f"Stable-Baselines3 with {setting}: {ran['ips']:,.0f} IPS", flush=True)
+    return max(found, key=found.__getitem__)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--samples", type=int, default=64)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--sb3", help="Its setting, such as 8,dummy,2. Default: find the best.")
+    args = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        agent = benchmark.write_seeded_agent(Path(folder, "agent.safetensors"), "pong")
+        setting = args.sb3 or best_sb3_setting(agent)
+
+        def ours(*output: str) -> dict[str, float]:
+            return speed(benchmark.evaluate_timed(agent, *output, "--samples", args.samples))
+
+        def peer(name: str, *rest: str) -> dict[str, float]:
+            return speed(
+                benchmark.run_timed(f"benchmarks.peers.{name}", agent, args.samples, *rest)
+            )
+
+        found = interleaved_medians(
+            {
+                OURS: ours,
+                BARE: lambda: {"ips_playing": benchmark.bare_emulator_ips("pong", usable_cores())},
+                STORING: lambda: ours(tempfile.mkdtemp(dir=folder)),
+                f"Stable-Baselines3 ({setting})": lambda: peer("sb3", setting),
+                "Plain EnvPool + JAX loop": lambda: peer("plain_loop"),
+            },
+            repeats=args.repeats,
+        )
+
+    ceiling = found.pop(BARE)["ips_playing"]
+    print("| Evaluator | Steps | Seconds | IPS from start | jaxrl's lead | IPS playing | Of bare |")
+    print("|---|---|---|---|---|---|---|")
+    for name, row in found.items():
+        print(
+            f"| {name} | {row['steps']:,.0f} | {row['seconds']:.1f} | {row['ips_from_start']:,.0f} "
+            f"| {found[OURS]['ips_from_start'] / row['ips_from_start']:.2f}× "
+            f"| {row['ips_playing']:,.0f} | {row['ips_playing'] / ceiling:.0%} |"
+        )
+    print(f"| {BARE} | | | | | {ceiling:,.0f} | 100% |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""EnvPool and a jitted Flax network, one lane per episode, with no tuning."""
+
+import json
+import sys
+import time
+
+import envpool
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import unflatten_dict
+from safetensors.numpy import load_file
+
+
+class Network(nn.Module):
+    @nn.compact
+    def __call__(self, observations: jax.Array) -> jax.Array:
+        x = jnp.transpose(observations, (0, 2, 3, 1)) / 255.0
+        x = nn.relu(nn.Conv(32, (8, 8), 4, "VALID", name="conv1")(x))
+        x = nn.relu(nn.Conv(64, (4, 4), 2, "VALID", name="conv2")(x))
+        x = nn.relu(nn.Conv(64, (3, 3), 1, "VALID", name="conv3")(x))
+        x = nn.relu(nn.Dense(512, name="dense")(x.reshape(len(x), -1)))
+        return nn.Dense(6, name="policy")(x)
+
+
+@jax.jit
+def act(params: dict, observations: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    key, draw = jax.random.split(key)
+    return jax.random.categorical(draw, Network().apply(params, observations)), key
+
+
+def main(checkpoint: str, episodes: int) -> None:
+    tower = unflatten_dict(load_file(checkpoint), sep="/")["params"]["policy_net"]
+    params = jax.device_put({"params": {**tower["encoder"], "policy": tower["policy"]}})
+    pool, key = envpool.make_gymnasium("Pong-v5", num_envs=episodes, seed=1), jax.random.key(1)
+    observations, _ = pool.reset()
+    jax.block_until_ready(act(params, observations, key))
+    running, scores, steps = np.ones(episodes, bool), np.zeros(episodes), 0
+    started = time.perf_counter()
+    while running.any():
+        actions, key = act(params, observations, key)
+        observations, rewards, terminated, truncated, _ = pool.step(np.asarray(actions))
+        scores += rewards * running
+        steps += int(running.sum())
+        running &= ~(terminated | truncated)
+    ips = steps / (time.perf_counter() - started)
+    print(json.dumps({"steps": steps, "ips": ips, "mean": scores.mean()}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))
