@@ -1,0 +1,177 @@
+"""jaxrl imitate {train,compare,probe}"""
+
+import argparse
+import dataclasses
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jaxrl.cli.parser import add_settings, given_settings, typed
+from jaxrl.settings import as_text, require, to_plain
+from jaxrl.studies.imitation import tables
+from jaxrl.studies.imitation.config import METHODS, PRESETS, VIEWS, Config, choice, parse_arms
+
+if TYPE_CHECKING:
+    from jaxrl.studies.imitation.dataset import Dataset
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    train = command("train", "Clone an expert by one method, then score and probe the clone.")
+    compare = command("compare", "Train, score and probe several methods, with intervals.")
+    probe = command("probe", "Change only the drawn action, and see if the choice follows it.")
+    probe.add_argument("checkpoint", metavar="CHECKPOINT", help="A run's folder or a checkpoint.")
+    for each in (train, compare, probe):
+        _add_demonstrations(each)
+        each.add_argument("--json", action="store_true", help="Print the summary as JSON.")
+
+    train.add_argument("--method", default="bc", **_one_of("method", METHODS, "Default: bc."))
+    train.add_argument(
+        "--train-on", default="confounded", **_one_of("view", VIEWS, "Default: confounded.")
+    )
+    train.add_argument("--seed", type=typed(int), default=1, help="Default: 1.")
+    compare.add_argument(
+        "--methods",
+        type=typed(tuple[str, ...]),
+        default=("bc", "oreo", "ccil"),
+        metavar="METHOD,...",
+        help=f"From {', '.join(METHODS)}, or all. Each is trained clean and confounded, unless "
+        "written like oreo:confounded. Default: bc,oreo,ccil.",
+    )
+    compare.add_argument(
+        "--seeds",
+        type=typed(tuple[int, ...]),
+        default=(1, 2, 3),
+        metavar="SEED,...",
+        help="One run of each method per seed. Default: 1,2,3.",
+    )
+    for each in (train, compare):
+        _add_training(each)
+
+
+def _one_of(kind: str, known: Iterable[str], text: str) -> dict[str, Any]:
+    def parse(word: str) -> str:
+        try:
+            return choice(kind, word, known)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return {"type": parse, "metavar": f"{{{','.join(known)}}}", "help": text}
+
+
+def _add_demonstrations(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "demonstrations",
+        metavar="DEMONSTRATIONS",
+        help="A folder that `jaxrl evaluate` wrote, or one with DQN Replay files.",
+    )
+    group = parser.add_argument_group("demonstrations")
+    group.add_argument("--game", help="For DQN Replay, if no folder is named after the game.")
+    for flag, text in (
+        ("--demo-steps", "Use the first N steps. Default: 50000."),
+        ("--demo-episodes", "Use the first N whole episodes instead."),
+    ):
+        group.add_argument(flag, type=typed(int), metavar="N", help=text)
+    group.add_argument(
+        "--digits",
+        metavar="FILE",
+        help="An .npz file whose `coverage`, uint8 [actions, 84, 84], replaces our digits.",
+    )
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("output", metavar="OUTPUT", help="A new folder, or one to resume.")
+    parser.add_argument(
+        "--play-on",
+        default="same",
+        **_one_of("view", ("same", *VIEWS, "both"), "Default: the same as in training."),
+    )
+    parser.add_argument(
+        "--preset",
+        default="cpu",
+        **_one_of("preset", PRESETS, "cpu (the default) takes minutes; paper, an accelerator."),
+    )
+    parser.add_argument(
+        "--samples", type=typed(int), default=20, help="Episodes to score a run on. Default: 20."
+    )
+    parser.add_argument(
+        "--workers", type=typed(int), metavar="N", help="Processes. Default: one per core."
+    )
+    paper, cpu = vars(PRESETS["paper"]), vars(PRESETS["cpu"])
+    changes = [f"{k.replace('_', '-')} {as_text(v)}" for k, v in cpu.items() if v != paper[k]]
+    note = f"The defaults shown are the paper preset's. The cpu preset has {', '.join(changes)}."
+    add_settings(parser.add_argument_group("learner", note), Config)
+
+
+def run(args: argparse.Namespace) -> None:
+    summary, text = {"train": _train, "compare": _compare, "probe": _probe}[args.command](args)
+    print(json.dumps(summary) if args.json else text)
+
+
+def _dataset(args: argparse.Namespace) -> "Dataset":
+    from jaxrl.studies.imitation.dataset import load_dataset
+
+    return load_dataset(
+        args.demonstrations,
+        game=args.game,
+        steps=args.demo_steps,
+        episodes=args.demo_episodes,
+        digits=args.digits,
+        progress=True,
+    )
+
+
+def _options(args: argparse.Namespace) -> dict[str, Any]:
+    require(
+        args.workers is None or args.workers >= 1, f"workers must be at least 1, got {args.workers}"
+    )
+    config = dataclasses.replace(PRESETS[args.preset], **given_settings(args, Config))
+    shared = {name: getattr(args, name) for name in ("play_on", "samples", "workers")}
+    return {"config": config, "progress": True, **shared}
+
+
+def _train(args: argparse.Namespace) -> tuple[Any, str]:
+    options = _options(args) | {"method": args.method, "train_on": args.train_on, "seed": args.seed}
+    dataset = _dataset(args)
+    from jaxrl.studies.imitation.runs import CHECKPOINT, train
+
+    summary = train(dataset, args.output, **options)
+    for view, played in summary["played"].items():
+        _warn(f"played {view}: {warning}" for warning in played["warnings"])
+    print(f"Saved {Path(args.output, CHECKPOINT)}", file=sys.stderr)
+    return summary, tables.one_line(summary)
+
+
+def _compare(args: argparse.Namespace) -> tuple[Any, str]:
+    parse_arms(args.methods)  # Before the demonstrations, which take a while to load.
+    options = _options(args) | {"methods": args.methods, "seeds": args.seeds}
+    dataset = _dataset(args)
+    from jaxrl.studies.imitation.comparison import compare
+
+    summary = compare(dataset, args.output, **options)
+    _warn(summary["warnings"])
+    print(f"The table and plot are in {args.output}", file=sys.stderr)
+    return summary, tables.comparison(summary)
+
+
+def _probe(args: argparse.Namespace) -> tuple[Any, str]:
+    from jaxrl.atari.games import ACTION_NAMES
+    from jaxrl.importers.load import load_agent
+    from jaxrl.studies.imitation.probing import probe
+
+    agent = load_agent(args.checkpoint)
+    dataset = _dataset(args)
+    found = {"format": 1, "game": dataset.game, **to_plain(probe(agent, dataset))}
+    names = [ACTION_NAMES[code] for code in dataset.protocol.action_codes(dataset.game)]
+    return found, tables.probe(found, names)
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        print(f"warning: {warning}", file=sys.stderr)

@@ -1,0 +1,127 @@
+"""The one training loop: Adam over shuffled epochs, for every autoencoder and policy."""
+
+import dataclasses
+import functools
+import math
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+import optax
+
+from jaxrl.progress import Progress
+from jaxrl.training.logs import RunLog
+from jaxrl.training.state import load_state, save_state
+
+STATE = "state.npz"
+SECONDS_BETWEEN_SAVES = 30.0
+_SAMPLES_TO_INITIALISE = 256
+
+Gather = Callable[[np.ndarray], Mapping[str, np.ndarray]]  # From rows to a batch.
+
+
+class Fitted(NamedTuple):
+    params: dict[str, Any]
+    figures: dict[str, float]  # Means over the last epoch.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Loop:
+    """Its outcome depends on the seed alone, not on whether it was interrupted."""
+
+    size: int  # The samples are rows 0 to size - 1.
+    batch_size: int
+    learning_rate: float
+    anneal: bool = False
+    seed: int
+    label: str = ""
+    progress: bool = False
+
+    def initialise(self, objective: nn.Module, gather: Gather) -> dict[str, Any]:
+        """New weights for each of the objective's parts."""
+        batch = gather(self._order(0)[:_SAMPLES_TO_INITIALISE])
+        return _initialise(objective, self._keys()[0], batch)
+
+    def fit(
+        self,
+        objective: nn.Module,
+        gather: Gather,
+        *,
+        epochs: int,
+        folder: Path,
+        start: dict[str, Any] | None = None,
+    ) -> Fitted:
+        """Minimise `objective`, from the state in `folder`, or else `start` or new weights."""
+        batch_size = min(self.batch_size, self.size)
+        updates = self.size // batch_size  # The few left over differ from epoch to epoch.
+        params, key = start or self.initialise(objective, gather), self._keys()[1]
+        moments = jax.eval_shape(optax.adam(1.0).init, params)
+        state = params, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), moments)
+        notes: dict[str, Any] = {"epoch": 0, "figures": {}}
+        if (folder / STATE).exists():
+            state, notes = load_state(folder / STATE, state)
+        done, total, figures = notes["epoch"] * updates, epochs * updates, notes["figures"]
+        if done >= total:
+            return Fitted(jax.device_get(state[0]), figures)
+
+        saved_at = time.monotonic()
+        bar = Progress(self.label, total, done=done, show=self.progress)
+        with RunLog(folder, resume_step=done) as log, bar:
+            for epoch in range(notes["epoch"] + 1, epochs + 1):
+                history: list[dict[str, Any]] = []
+                for rows in self._order(epoch)[: updates * batch_size].reshape(updates, -1):
+                    batch = gather(rows)
+                    # Waiting here, and not sooner, lets the device work while we gather.
+                    history[-1:] = jax.device_get(history[-1:])
+                    rate = self.learning_rate * (1 - self.anneal * done / total)
+                    state, latest = _update(objective, rate, state, batch, key, done, done / total)
+                    history.append(latest)
+                    done += 1
+                    bar.update(done, f"epoch {epoch}/{epochs}")
+                figures = {name: float(np.mean([row[name] for row in history])) for name in latest}
+                if not math.isfinite(figures["loss"]):
+                    raise FloatingPointError(
+                        f"{self.label}: the loss diverged in epoch {epoch}; lower the learning rate"
+                    )
+                log.scalars(done, {f"Train/{name}": value for name, value in figures.items()})
+                if epoch == epochs or time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
+                    save_state(folder / STATE, state, {"epoch": epoch, "figures": figures})
+                    saved_at = time.monotonic()
+        return Fitted(jax.device_get(state[0]), figures)
+
+    def _keys(self) -> jax.Array:
+        return jax.random.split(jax.random.key(self.seed))
+
+    def _order(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, epoch]).permutation(self.size)
+
+
+# It runs once, so optimising it would take longer than it saves.
+@functools.partial(
+    jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+def _initialise(objective: nn.Module, key: jax.Array, batch: Any) -> dict[str, Any]:
+    return dict(objective.init(key, batch, key, 0.0)["params"])
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _update(
+    objective: nn.Module,
+    learning_rate: float,
+    state: tuple[Any, Any],
+    batch: Any,
+    key: jax.Array,
+    step: int,
+    progress: float,
+) -> tuple[tuple[Any, Any], dict[str, jax.Array]]:
+    def loss_of(params: Any) -> Any:
+        return objective.apply({"params": params}, batch, jax.random.fold_in(key, step), progress)
+
+    params, moments = state
+    (loss, figures), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
+    changes, moments = optax.adam(learning_rate).update(gradients, moments)
+    return (optax.apply_updates(params, changes), moments), {"loss": loss, **figures}

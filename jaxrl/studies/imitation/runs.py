@@ -1,0 +1,150 @@
+"""One run: train a method, save its checkpoints, and measure it. Every stage resumes."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxrl import files
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.checkpoint import read_checkpoint, save_agent
+from jaxrl.evaluation.plan import MAX_SAMPLES, plan_evaluation
+from jaxrl.evaluation.run import evaluated
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.machine import Machine
+from jaxrl.settings import require, to_plain
+from jaxrl.studies.imitation.config import METHODS, PRESETS, VIEWS, Arm, Config, choice
+from jaxrl.studies.imitation.dataset import Dataset
+from jaxrl.studies.imitation.loop import STATE
+from jaxrl.studies.imitation.methods import Learner
+from jaxrl.studies.imitation.probing import accuracy, probe
+
+FORMAT = 1
+SUMMARY, CHECKPOINT, _TRAINING = "summary.json", "agent.safetensors", "training.json"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Bench:
+    """What the runs of one command have in common."""
+
+    dataset: Dataset
+    config: Config
+    play_on: str  # clean, confounded, both, or same as in training.
+    samples: int
+    engine: Engine
+    progress: bool
+
+    def __post_init__(self) -> None:
+        choice("view", self.play_on, ("same", *VIEWS, "both"))
+        require(
+            1 <= self.samples <= MAX_SAMPLES,
+            f"samples must be from 1 to 1,000,000, got {self.samples}",
+        )
+        self.dataset.split(self.config.held_out)
+
+    def settings(self, **more: Any) -> dict[str, Any]:
+        """What must not change when an output folder is resumed."""
+        return {"format": FORMAT, **more, "dataset": self.dataset.identity, **vars(self.config)}
+
+    def run(self, arm: Arm, seed: int, output: Path, autoencoders: Path) -> dict[str, Any]:
+        """Do whatever `output` lacks, and give its summary."""
+        described = {"method": arm.method, "trained_on": arm.view, "seed": seed}
+        with files.claim_folder(output, self.settings(**described)) as folder:
+            if not all((folder / name).exists() for name in (CHECKPOINT, _TRAINING)):
+                self._learn(arm, seed, folder, autoencoders)
+            agent, training = read_checkpoint(folder / CHECKPOINT), folder / _TRAINING
+            record = files.read_json(training)
+            files.check_format(record.get("format"), FORMAT, training)
+            held_out = self.dataset.split(self.config.held_out)[1]
+            views = {"same": [arm.view], "both": VIEWS}.get(self.play_on, [self.play_on])
+            played = {}
+            for view in views:
+                player = self._seeing(agent, view)
+                played[view] = {
+                    "accuracy": accuracy(player, self.dataset, held_out),
+                    **self.score(player, seed, folder / f"played-{view}"),
+                }
+            summary = {
+                "format": FORMAT,
+                "game": self.dataset.game,
+                **described,
+                "probe": probe(agent, self.dataset, held_out),
+                "played": played,
+                "training": record.get("stages"),
+            }
+            files.write_json(folder / SUMMARY, summary)
+        return to_plain(summary)
+
+    def score(self, agent: Agent, seed: int, folder: Path) -> dict[str, Any]:
+        """Play under the expert's rules, and store an ordinary result."""
+        plan = plan_evaluation(
+            agent, samples=self.samples, seed=seed, protocol=self.dataset.protocol
+        )
+        with evaluated(plan, self.engine, folder, progress=self.progress) as result:
+            kept = {name: result.summary[name] for name in ("mean", "ci95", "warnings")}
+            return {**kept, "scores": result.scores.tolist()}
+
+    def _learn(self, arm: Arm, seed: int, folder: Path, autoencoders: Path) -> None:
+        agent, stages = Learner(
+            dataset=self.dataset,
+            config=self.config,
+            arm=arm,
+            seed=seed,
+            folder=folder,
+            autoencoders=autoencoders,
+            engine=self.engine,
+            progress=self.progress,
+        ).learn()
+        (other,) = set(VIEWS) - {arm.view}
+        save_agent(self._seeing(agent, other), folder / f"plays-{other}.safetensors")
+        files.write_json(folder / _TRAINING, {"format": FORMAT, "stages": stages})
+        save_agent(agent, folder / CHECKPOINT)
+        (folder / STATE).unlink(missing_ok=True)
+
+    def _seeing(self, agent: Agent, view: str) -> Agent:
+        recipe = self.dataset.recipe(self.config.stack, view)
+        name = agent.name if recipe == agent.recipe else f"{agent.name}-plays-{view}"
+        return dataclasses.replace(agent, recipe=recipe, name=name)
+
+
+def check_seeds(seeds: Sequence[int]) -> None:
+    require(seeds, "name at least one seed")
+    for seed in seeds:
+        require(0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
+    require(len(set(seeds)) == len(seeds), "a seed is listed twice")
+
+
+def train(
+    dataset: Dataset,
+    output: files.PathLike,
+    *,
+    method: str = "bc",
+    train_on: str = "confounded",
+    play_on: str = "same",
+    config: Config = PRESETS["cpu"],
+    seed: int = 1,
+    samples: int = 20,
+    workers: int | None = None,
+    progress: bool = False,
+) -> dict[str, Any]:
+    """Train one method into the folder `output`, or finish doing so, and give its summary.
+
+    Args:
+        train_on: clean or confounded.
+        play_on: What it is scored on: clean, confounded, both, or the same as in training.
+        samples: Episodes to score it on.
+        workers: Processes that play them; one per core by default, and 0 for this one.
+    """
+    arm = Arm(choice("method", method, METHODS), choice("view", train_on, VIEWS))
+    check_seeds([seed])
+    folder = Path(output).expanduser()
+    with Engine(Machine(workers=workers)) as engine:
+        bench = Bench(
+            dataset=dataset,
+            config=config,
+            play_on=play_on,
+            samples=samples,
+            engine=engine,
+            progress=progress,
+        )
+        return bench.run(arm, seed, folder, folder)

@@ -1,0 +1,1 @@
+from tests.studies.imitation.toy import quick_compilation  # noqa: F401
