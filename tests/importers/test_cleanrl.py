@@ -1,4 +1,4 @@
-"""CleanRL is scripts, not a package, so its networks are rebuilt here and saved as it saves them."""
+"""CleanRL is scripts, not a package, so its networks are rebuilt here and saved in its way."""
 
 import collections
 

@@ -12,6 +12,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 import pytest
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 import yaml
@@ -92,7 +93,7 @@ def plain(tmp_path_factory):
         (sb3.PPO, {"net_arch": [8, 6]}),
         (sb3.PPO, {"net_arch": {"pi": [8], "vf": [6, 5]}, "activation_fn": torch.nn.ELU}),
         (sb3.PPO, {"share_features_extractor": False, "features_extractor_class": NatureCNN}),
-        (sb3.A2C, {"normalize_images": False, "net_arch": {"pi": [], "vf": [6]}}),
+        (sb3_contrib.TRPO, {"normalize_images": False, "net_arch": {"pi": [], "vf": [6]}}),
     ],
 )
 def test_policies_match_the_library_and_survive_saving(tmp_path, algorithm, options):
@@ -122,20 +123,15 @@ def test_dqn_matches_the_library_and_keeps_its_exploration_rate(tmp_path, option
     assert (agent.temperature, agent.epsilon) == (0, 0.02)
 
 
-def test_qr_dqn_layout_puts_quantiles_first(tmp_path):
-    model = build(sb3.DQN, env=Screens(actions=5 * 4), net_arch=[8])
-    path = rewritten(
-        saved(model, tmp_path / "dqn.zip"),
-        tmp_path / "qrdqn.zip",
-        data=lambda data: data | {"action_space": {"n": 4}},
-        weights=lambda state: {k.replace("q_net", "quantile_net"): v for k, v in state.items()},
-    )
+@pytest.mark.parametrize("options", [{}, {"n_quantiles": 5, "net_arch": [8]}])
+def test_qr_dqn_matches_the_librarys_mean_over_quantiles(tmp_path, options):
+    model = build(sb3_contrib.QRDQN, **options)
 
-    agent = jaxrl.load_agent(path)
+    agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"))
 
-    want = model.q_net(torch.tensor(FRAMES)).view(-1, 5, 4).mean(dim=1).detach()
+    want = model.quantile_net(torch.tensor(FRAMES)).mean(dim=1).detach()
     np.testing.assert_allclose(predict(agent).logits, want, atol=1e-4)
-    assert "QR-DQN" in agent.notes[0]
+    assert "QR-DQN" in agent.notes[0] and agent.temperature == 0
 
 
 def test_the_layout_of_old_releases_with_shared_layers(tmp_path):
@@ -186,6 +182,7 @@ class MyPolicy(ActorCriticCnnPolicy):
     [
         ({"features_extractor_class": LookAlikeCNN}, "feature extractor, .*LookAlikeCNN"),
         ({"policy": "MlpPolicy", "env": Screens((8,))}, "feature extractor, FlattenExtractor"),
+        ({"algorithm": sb3_contrib.RecurrentPPO, "policy": "CnnLstmPolicy"}, "policy, .*Recurrent"),
         ({"policy": MyPolicy}, "policy, .*MyPolicy"),
         ({"net_arch": [8], "activation_fn": torch.nn.Hardswish}, "activation, .*Hardswish"),
         ({"env": Screens((60, SIZE, 3))}, r"shape \[3, 60, 44\]"),
@@ -255,6 +252,16 @@ def test_a_zoo_run_gives_the_game_and_rules(plain, tmp_path):
     assert (agent.game, rules.sticky_probability, rules.mode) == ("breakout", 0.25, 4)
     assert (rules.frame_skip, rules.max_noops, rules.restart_each_life) == (4, 30, True)
     assert agent.recipe.colour_at == RECIPES["sb3"].colour_at
+
+
+def test_settings_may_lie_beside_the_model_as_on_the_hub(plain, tmp_path):
+    hub = zoo_run(tmp_path, plain, "BreakoutNoFrameskip-v0") / "BreakoutNoFrameskip-v0"
+    (hub / "env_kwargs.yml").write_text("difficulty: 1")
+    (tmp_path / "best_model.zip").rename(hub / "a2c-BreakoutNoFrameskip-v0.zip")
+
+    rules = jaxrl.load_agent(hub).protocol
+
+    assert (rules.sticky_probability, rules.difficulty) == (0.25, 1)
 
 
 def test_settings_of_another_game_are_not_applied(plain, tmp_path):

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import jaxrl
-from jaxrl.atari import AtariLanes
+from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes, resolve_game
+from jaxrl.importers import sb3_environment
 from tests import references
 
-pytestmark = pytest.mark.parametrize("golden_path", references.cases("sb3", "*/golden.npz"))
+each_agent = pytest.mark.parametrize("golden_path", references.cases("sb3", "*/golden.npz"))
 
 
 @pytest.fixture
@@ -20,6 +21,7 @@ def agent(golden_path):
     return jaxrl.load_agent(golden_path.parent)
 
 
+@each_agent
 def test_every_observation_and_frame_matches(agent, golden_path):
     golden = dict(np.load(golden_path))
     luck = {
@@ -42,6 +44,7 @@ def test_every_observation_and_frame_matches(agent, golden_path):
     assert steps[-1].terminated[0] or steps[-1].truncated[0]
 
 
+@each_agent
 def test_outputs_match(agent, golden_path):
     golden = np.load(golden_path)
 
@@ -55,6 +58,7 @@ def test_outputs_match(agent, golden_path):
         np.testing.assert_allclose(got.value, golden["values"].ravel(), **close)
 
 
+@each_agent
 @pytest.mark.parametrize("samples", [16, pytest.param(96, marks=pytest.mark.slow)])
 def test_score_is_within_three_combined_standard_errors(agent, golden_path, samples):
     readme = (references.folder("sb3") / "README.md").read_text(encoding="utf-8")
@@ -67,3 +71,17 @@ def test_score_is_within_three_combined_standard_errors(agent, golden_path, samp
 
     print(f"{result.mean:.2f} ± {result.summary['stderr']:.2f} against {mean} ± {stderr}")
     assert abs(result.mean - mean) <= 3 * np.hypot(stderr, result.summary["stderr"])
+
+
+def test_real_zoo_settings_are_understood():
+    """Their models are not published with them, so only what is inferred can be checked."""
+    runs = sorted(references.folder("rl-zoo").glob("*/*/*/args.yml"))
+
+    for args in runs:
+        found = sb3_environment.infer(
+            args.parents[1] / "best_model.zip", {}, game=None, stack=4, size=84, num_actions=4
+        )
+
+        assert found.game == resolve_game(args.parent.name) and "rl-zoo" in found.notes[0]
+        assert (found.protocol, found.recipe) == (PROTOCOLS["sb3"], RECIPES["sb3"])
+    assert runs

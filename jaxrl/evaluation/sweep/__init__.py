@@ -1,0 +1,1 @@
+"""Evaluate checkpoints × protocols × temperatures, on this machine or on a Ray cluster."""

@@ -1,0 +1,122 @@
+"""From names and globs to checkpoints, and the folders that their results go in."""
+
+import dataclasses
+import fnmatch
+import glob
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from jaxrl.atari.games import resolve_game
+from jaxrl.evaluation.sweep.settings import MAX_CELLS, Sweep
+from jaxrl.importers import own_code
+from jaxrl.importers.load import bundled_agents, find_checkpoint
+from jaxrl.settings import require
+
+GAME = "{game}"
+_MAX_GAME_LETTERS = 48
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Entry:
+    checkpoint: str  # As `load_agent` takes it.
+    label: str = ""  # The relative folder of its results.
+    game: str | None = None  # What it is told to play; None leaves that to the checkpoint.
+    problem: str | None = None  # Why it cannot be evaluated, if that is known already.
+    adapts: bool = False  # It is built for whichever game it is given.
+
+
+def find_entries(sweep: Sweep) -> list[Entry]:
+    """Each checkpoint once, in the order of the patterns and then of the names."""
+    require(sweep.checkpoints, "name at least one checkpoint, or a glob such as 'runs/*/*.zip'")
+    require(
+        sweep.wanted_games or "random" not in sweep.checkpoints,
+        "the random agent needs games to play; give --games or --suite",
+    )
+    output = Path(os.path.abspath(os.path.expanduser(sweep.output)))
+    found: dict[tuple[str, str | None], Entry] = {}
+    variants = len(sweep.protocols) * len(sweep.temperatures)
+    for pattern in sweep.checkpoints:
+        for entry in _matches(pattern, sweep.folder, output):
+            found.setdefault((os.path.realpath(entry.checkpoint), entry.game), entry)
+            require(
+                len(found) * variants <= MAX_CELLS, f"a sweep takes {MAX_CELLS:,} cells at most"
+            )
+    entries = list(found.values())
+    require(not all(entry.problem for entry in entries), str(entries[0].problem))
+    return entries
+
+
+def _matches(pattern: str, folder: str, output: Path) -> Iterator[Entry]:
+    if pattern == "random" or pattern in bundled_agents():
+        yield Entry(checkpoint=pattern, label=pattern, adapts=pattern == "random")
+        return
+    spelled, function = own_code.split_reference(os.path.expanduser(pattern))
+    # A name that exists is taken as it is, even if it holds brackets.
+    names = [spelled] if os.path.exists(os.path.join(folder, spelled)) else []
+    for attempt in () if names else dict.fromkeys((spelled, spelled.replace("\\", "/"))):
+        spelled = attempt
+        if names := sorted(glob.glob(attempt.replace(GAME, "*"), root_dir=folder, recursive=True)):
+            break
+    games = {name: _placeholder_game(spelled, name) for name in names}
+    names = [
+        name
+        for name in names
+        if (games[name] or GAME not in spelled)
+        and not Path(os.path.abspath(os.path.join(folder, name))).is_relative_to(output)
+    ]
+    if not names:
+        yield Entry(checkpoint=pattern, problem=f"no checkpoint matches {Path(folder, pattern)}")
+    for name in names:
+        path = Path(folder, name)
+        try:
+            path = find_checkpoint(path)
+        except (ValueError, OSError) as error:
+            yield Entry(checkpoint=str(path), problem=str(error))
+            continue
+        yield Entry(
+            checkpoint=f"{path}{function}",
+            label=_label(f"{path}{function}", output),
+            game=games[name],
+            adapts=bool(function) and not games[name],
+        )
+
+
+def _placeholder_game(pattern: str, name: str) -> str | None:
+    """The longest spelling of a game that can stand for the first `{game}`."""
+    if GAME not in pattern:
+        return None
+    before, _, after = pattern.replace("**/", "*").partition(GAME)
+    cuts = range(len(name) + 1)
+    starts = [cut for cut in cuts if fnmatch.fnmatch(name[:cut], before)]
+    ends = [cut for cut in cuts if fnmatch.fnmatch(name[cut:], after.replace(GAME, "*"))]
+    spans = [
+        name[start:end]
+        for start, end in itertools.product(starts, ends)
+        if 0 < end - start <= _MAX_GAME_LETTERS and _is_edge(name, start) and _is_edge(name, end)
+    ]
+    for span in sorted((span for span in spans if "/" not in span), key=len, reverse=True):
+        try:
+            return resolve_game(span)
+        except ValueError:
+            continue
+    return None
+
+
+def _is_edge(name: str, cut: int) -> bool:
+    """Whether `cut` falls between words: `pong` is not in `sponge`, but is in `PongDQN`."""
+    pair = name[max(cut - 1, 0) : cut + 1]
+    return len(pair) < 2 or not (pair.isalpha() and (pair[1].islower() or pair.isupper()))
+
+
+def _label(checkpoint: str, output: Path) -> str:
+    """The checkpoint's path from the folder that it shares with the output.
+
+    That depends on no other checkpoint, and survives moving the project, so a sweep can resume.
+    Dots go, or a later glob would take these folders for checkpoints, and `report` would skip some.
+    """
+    parts = Path(os.path.abspath(checkpoint)).parts
+    shared = next(n for n in reversed(range(len(parts))) if parts[:n] == output.parts[:n])
+    return "/".join(re.sub(r"[.:\\/]", "_", part) for part in parts[shared:])

@@ -1,0 +1,45 @@
+import pytest
+
+from jaxrl.evaluation.sweep.entries import find_entries
+from jaxrl.evaluation.sweep.settings import Sweep
+
+
+@pytest.fixture
+def find(tmp_path):
+    def find(files, *patterns):
+        for name in files:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).touch()
+        places = {"folder": str(tmp_path), "output": str(tmp_path / "out")}
+        return find_entries(Sweep(checkpoints=patterns, games=("Pong",), **places))
+
+    return find
+
+
+def test_each_checkpoint_comes_once_with_a_label_of_its_own(find):
+    files = ["b/model.zip", "a/model.zip", ".c[1]/model.zip", "out/stray.zip", "mine.py"]
+
+    found = find(files, "**/*.zip", "a", "b\\*.zip", ".c[1]", "*.py:make", "random")
+
+    labels = ["a/model_zip", "b/model_zip", "_c[1]/model_zip", "mine_py_make", "random"]
+    assert [entry.label for entry in found] == labels
+
+
+@pytest.mark.parametrize(
+    ("pattern", "games"),
+    [
+        ("{game}/*.zip", {"MsPacman/1.zip": "ms_pacman", "Pong-v5/1.zip": "pong", "x/1.zip": None}),
+        ("**/{game}_*.zip", {"a/b/ms_pacman_1.zip": "ms_pacman", "pong_2.zip": "pong"}),
+        ("*{game}*", {"ppoPongLong.zip": "pong", "a_pacman": "pacman", "sponge.zip": None}),
+    ],
+)
+def test_the_placeholder_matches_any_spelling_of_a_game(find, pattern, games):
+    found = find(games, pattern)
+
+    assert sorted(entry.game for entry in found) == sorted(filter(None, games.values()))
+
+
+def test_a_pattern_that_matches_nothing_is_a_failure_or_if_alone_an_error(find):
+    assert [bool(entry.problem) for entry in find([], "*.zip", "random")] == [True, False]
+    with pytest.raises(ValueError, match=r"no checkpoint matches .*\*\.zip"):
+        find([], "*.zip")
