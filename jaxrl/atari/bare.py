@@ -1,4 +1,4 @@
-"""The ceiling for any evaluator: `python -m jaxrl.atari.bare GAME SECONDS` emulates, and no more."""
+"""The ceiling for any evaluator: `python -m jaxrl.atari.bare GAME SECONDS` only emulates."""
 
 import json
 import random

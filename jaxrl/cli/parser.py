@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 import itertools
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NoReturn, get_type_hints
 
 from jaxrl import settings
@@ -15,9 +15,9 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # An abbreviation that works today would break when a later release adds a flag.
-        super().__init__(*args, allow_abbrev=False, **kwargs)
+        super().__init__(*args, **kwargs | {"allow_abbrev": False})
 
-    def parse_args(self, args: Sequence[str] | None = None, namespace: Any = None) -> Any:
+    def parse_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
         words = [_hyphenate(word) for word in (sys.argv[1:] if args is None else args)]
         # A flag whose true or false is optional must not take a file name for its value.
         optional = {

@@ -84,7 +84,7 @@ class Episode:
 
     def values_at(self, horizons: Sequence[int] | None = None) -> np.ndarray:
         """Predictions [T, len(horizons)] between the heads; by default at `--eval_horizons`."""
-        meaning = self.setup and self.setup.value_meaning
+        meaning = self.setup.value_meaning if self.setup else None
         if self.head_values is None or meaning is None:
             raise ValueError("this episode has no truncated value predictions")
         at = np.asarray(self.eval_horizons if horizons is None else horizons)

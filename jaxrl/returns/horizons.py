@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.returns.arrays import Array, curve, from_zero, namespace, steps
+from jaxrl.returns.arrays import Array, curve, floats, from_zero, namespace, steps
 from jaxrl.settings import require, unknown
 
 MAX_HEADS = 4096
@@ -60,9 +60,14 @@ def interpolate(
     horizons: Array,  # [K], increasing.
     at: Array,  # Any shape Q.
 ) -> Array:  # [..., *Q]
-    """A value curve at other horizons: linear between heads, 0 at h = 0, flat past the last."""
+    """A value curve at other horizons: linear between heads, 0 at h = 0, flat past the last.
+
+    Between h = 0 and the next head, the line starts from a head at 0 if there is one, as in the
+    original, whatever that head learned.
+    """
     xp = namespace(values, horizons, at)
-    values, horizons = curve(xp, values, horizons)
+    _, horizons = curve(xp, values, horizons)
+    values = floats(xp, values, "values")
     at = steps(xp, at, "horizons to interpolate at").astype(values.dtype)
     below, share = bracket(xp, horizons, at)
     values = from_zero(xp, values)

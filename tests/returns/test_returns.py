@@ -134,8 +134,8 @@ def test_gradients_reach_a_traced_discount(gamma):
 def test_interpolation(horizons):
     values = np.random.default_rng(3).normal(size=(5, 4))
     at = np.array([0, 0.5, 1, 2, 5, 10, 29, 1000])
-    real = np.array(horizons) > 0
-    want = [np.interp(at, [0, *np.array(horizons)[real]], [0, *row[real]]) for row in values]
+    lead = [0] * (horizons[0] > 0)
+    want = [np.interp(at, [*lead, *horizons], [*lead, *row]) * (at > 0) for row in values]
 
     np.testing.assert_allclose(returns.interpolate(values, horizons, at), want, atol=1e-12)
     np.testing.assert_allclose(jax.jit(returns.interpolate)(values, horizons, at), want, atol=1e-6)

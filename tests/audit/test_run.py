@@ -1,0 +1,94 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import jaxrl
+from jaxrl.agents.networks.recurrent import ConvGru
+from jaxrl.atari import PROTOCOLS
+from jaxrl.audit.store import largest_store
+from jaxrl.evaluation.plan import lanes_maker, plan_evaluation
+from jaxrl.evaluation.run import play_episodes
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.machine import Machine
+from jaxrl.rollout.tasks import Task
+from tests import toys
+
+STICKY = dataclasses.replace(PROTOCOLS["sb3"], sticky_probability=0.25)
+SMALL = {"samples": 2, "mv_samples": 6, "mv_return_samples": 4, "eval_horizons": "1,20"}
+
+
+@pytest.fixture(scope="module")
+def agent():
+    meaning = jaxrl.ValueMeaning(
+        gamma=0.9,
+        horizons=(0, 1, 5, 20),
+        tvf_gamma=0.95,
+        reward_transform="sign",
+        life_ends_sum=True,
+    )
+    return toys.small_agent("SpaceInvaders", protocol=STICKY, value_meaning=meaning)
+
+
+def test_an_audit_resumes_and_ignores_workers_and_backend(agent, tmp_path):
+    settings = {**SMALL, "max_steps": 150, "blunders": True}
+    audit = jaxrl.audit_values(agent, output=tmp_path, workers=0, envs=4, **settings)
+    assert jaxrl.load_result(tmp_path).summary["audit"] == audit.summary
+    rows = audit.summary["rows"]
+    assert [row["gamma"] for row in rows] == [0.95, 0.95, 0.9, 0.9, 0.9]
+    assert rows[1]["true_points"] >= 5 * rows[1]["true"] > 0  # An invader is worth 5 or more.
+    for name in ("errors", "predicted", "blunders"):
+        assert np.asarray(Image.open(tmp_path / f"audit-{name}.png")).std() > 10
+
+    lost, damaged, *_ = sorted(largest_store(tmp_path).folder.glob("*policy.npz"))
+    lost.unlink()
+    damaged.write_bytes(b"PK")
+    resumed = jaxrl.audit_values(agent, output=tmp_path, workers=0, envs=1, **settings)
+    assert 0 < resumed.summary["steps_played"] <= 2 * 4 * 20
+    assert resumed.summary["rows"] == rows
+    assert resumed.summary["blunders"] == audit.summary["blunders"]
+
+    pytest.importorskip("envpool")
+    other = jaxrl.audit_values(agent, workers=2, envs=2, backend="envpool", max_steps=150, **SMALL)
+    np.testing.assert_array_equal(other.true, audit.true)
+
+
+def test_a_branch_of_a_recurrent_agent_with_the_originals_draws_is_the_original(agent):
+    network = ConvGru(6, 8, (2, 2, 2))
+    params, meaning = toys.random_params(network, (4, 84, 84)), jaxrl.ValueMeaning()
+    agent = dataclasses.replace(agent, network=network, params=params, value_meaning=meaning)
+    plan = plan_evaluation(agent, max_steps=90)
+    with Engine(Machine(workers=0, envs=2)) as engine:
+
+        def play(detail, **task):
+            tasks = [Task(index=0, **task)]
+            (played,) = engine.play(
+                plan.agent, lanes_maker(plan.setup), tasks, count=1, detail=detail
+            )
+            return played
+
+        (whole,) = play_episodes(plan, engine, [0])
+        replay = {"forced": whole.actions.tolist(), "log": whole.log, "marks": {50}}
+        (origin,) = play("rewards", seed=0, **replay).origins
+        branch = play("values", seed=whole.seed, origin=origin).episode
+        other = play("values", seed=whole.seed + 1, origin=origin).episode
+    for name in ("state_hashes", "actions", "rewards", "values"):
+        np.testing.assert_array_equal(getattr(branch, name), getattr(whole, name)[50:])
+    assert other.state_hashes[0] == branch.state_hashes[0]
+    assert other.state_hashes[-1] != branch.state_hashes[-1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "phrase"),
+    [
+        ({"mv_samples": 11}, "only 10"),
+        ({"mv_return_samples": 2, "blunders": True}, "at least 4"),
+        ({"mv_return_samples": -1}, "mv_return_samples"),
+        ({"rediscount": [1.5]}, "discount"),
+        ({"values": False}, "predicts no values"),
+    ],
+)
+def test_bad_requests(agent, settings, phrase):
+    with pytest.raises(ValueError, match=phrase):
+        jaxrl.audit_values(agent, workers=0, envs=1, max_steps=5, **SMALL | settings)

@@ -1,0 +1,42 @@
+"""An episode is a function of the agent, the protocol, the seed and its index, and nothing else."""
+
+import importlib.util
+
+import pytest
+
+from jaxrl.evaluation.plan import plan_evaluation
+from jaxrl.evaluation.run import play_episodes
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.machine import Machine
+from tests import toys
+
+
+@pytest.fixture(scope="module")
+def engines():
+    with (
+        Engine(Machine(workers=0, envs=1)) as one_lane,
+        Engine(Machine(workers=2, envs=2)) as workers,
+    ):
+        yield one_lane, workers
+
+
+@pytest.mark.parametrize("sticky", [0.0, 0.25])
+@pytest.mark.parametrize(
+    "game", ["Seaquest", "Assault", "Qbert", "YarsRevenge", "Berzerk", "DoubleDunk"]
+)
+def test_the_same_seed_gives_the_same_episodes(engines, game, sticky):
+    agent = toys.small_agent(game)
+
+    def episodes(engine, order, backend="ale"):
+        plan = plan_evaluation(
+            agent, seed=0, rules={"sticky_probability": sticky}, max_steps=80, backend=backend
+        )
+        return sorted(play_episodes(plan, engine, order), key=lambda episode: episode.index)
+
+    one_lane, workers = engines
+    want = episodes(one_lane, [0, 1, 2])
+    assert len({episode.state_hashes.tobytes() for episode in want}) == 3
+    toys.same_episodes(episodes(one_lane, [1, 0]), want[:2])
+    toys.same_episodes(episodes(workers, [2, 1, 0]), want)
+    if importlib.util.find_spec("envpool"):
+        toys.same_episodes(episodes(workers, [2, 1], "envpool"), want[1:])

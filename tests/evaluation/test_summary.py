@@ -1,0 +1,90 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import scipy.stats
+
+import jaxrl
+from jaxrl.data.episode import Episode
+from jaxrl.evaluation.plan import plan_evaluation
+from jaxrl.evaluation.summary import describe, summarise
+from tests import toys
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return plan_evaluation(toys.small_agent())
+
+
+def summary_of(plan, *rewards, truncated=False, code=0):
+    rows = []
+    for index, points in enumerate(rewards):
+        steps = len(points)
+        episode = Episode(
+            index=index,
+            seed=index,
+            actions=np.zeros(steps, np.int32),
+            rewards=np.array(points, float),
+            life_lost=np.zeros(steps, bool),
+            truncated=truncated,
+            probabilities=np.ones((steps, 1)),
+            state_hashes=np.arange(steps),
+            log={"frame_actions": np.full(4 * steps, code), "step_frames": np.full(steps, 4)},
+        )
+        rows.append(describe(episode))
+    return summarise(plan, rows)
+
+
+def warned(summary, phrase):
+    return any(phrase in warning for warning in summary["warnings"])
+
+
+def test_figures(plan):
+    summary, scores = summary_of(plan, [1, 2], [10], [0, 4, 4]), [3, 10, 8]
+    assert summary["stderr"] == pytest.approx(scipy.stats.sem(scores))
+    assert summary["ci95"] == pytest.approx(
+        scipy.stats.ttest_1samp(scores, 0).confidence_interval()
+    )
+    assert summary["human_normalised"] == pytest.approx((7 - 1.7) / (30.5 - 1.7))
+    assert (summary["steps"], summary["distinct_episodes"], summary["warnings"]) == (6, 3, [])
+
+
+@pytest.mark.parametrize(
+    ("rewards", "phrase"),
+    [([[1, 2]] * 3, "identical"), ([[1, 2]], "One episode"), ([[1, 2], [2, 1]], "same score")],
+)
+def test_no_interval_has_zero_width(plan, rewards, phrase):
+    summary = summary_of(plan, *rewards)
+    assert summary["ci95"] is None and warned(summary, phrase)
+
+
+def test_repeated_episodes(plan):
+    assert warned(summary_of(plan, [1], [1], [2]), "Only 2 of 3")
+
+
+def test_an_agent_that_never_serves(plan):
+    idle = [[1] + [0] * 200] * 2
+    assert warned(summary_of(plan, *idle, truncated=True), "never to serve")
+    firing = summary_of(plan, *idle, truncated=True, code=1)
+    assert warned(firing, "truncated") and not warned(firing, "serve")
+    assert not warned(summary_of(plan, *idle), "serve")
+
+
+def test_a_wrapped_counter(plan):
+    assert warned(summary_of(plan, [999_900, -999_800, 50]), "wrapped")
+    assert not warned(summary_of(plan, [20_000, -15_000], [-9_500]), "wrapped")
+
+
+def test_untrained_heads_and_a_suffix():
+    agent = toys.small_agent()
+    meaning = dataclasses.replace(agent.value_meaning, untrained=("horizons",))
+    agent = dataclasses.replace(agent, value_meaning=meaning)
+    plan = plan_evaluation(agent, game="ALE/Breakout-v5")
+    assert plan.setup.protocol.sticky_probability == 0
+    summary = summary_of(plan, [1], [2])
+    assert warned(summary, "untrained") and warned(summary, "suffix -v5")
+
+
+def test_the_random_agent_takes_any_action_set():
+    plan = plan_evaluation(jaxrl.load_agent("random", "Pong"), protocol="saber")
+    assert plan.agent.num_actions == 18
