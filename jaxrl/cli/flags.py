@@ -14,7 +14,10 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
         "--workers", type=typed(int), metavar="N", help="Processes. Default: one per core."
     )
     group.add_argument(
-        "--envs", type=typed(int), metavar="N", help="Games per worker. Default: 16."
+        "--envs",
+        type=typed(int),
+        metavar="N",
+        help="Games per worker. Default: 8; 16 on a GPU or TPU.",
     )
     group.add_argument(
         "--backend",

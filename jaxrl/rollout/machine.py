@@ -77,7 +77,9 @@ class Machine:
 
     @property
     def lanes_per_player(self) -> int:
-        return (self.envs or 16) * self.emulating_processes // self.players
+        # More lanes use a CPU's network a little better, but each takes a ROM load to start.
+        envs = self.envs or (16 if self.is_split else 8)
+        return envs * self.emulating_processes // self.players
 
     def player_environment(self, rank: int) -> dict[str, str]:
         """Environment variables for a process that runs a loop."""

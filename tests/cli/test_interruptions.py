@@ -58,8 +58,10 @@ def test_every_kind_of_death_leaves_a_result_that_resumes(tmp_path):
 
     assert interrupt(lambda parent, _: parent.kill())[0] == -signal.SIGKILL
     assert interrupt(lambda parent, _: os.killpg(parent.pid, signal.SIGINT), "--split")[0] == 130
-    for flags in ((), ("--split",)):  # A whole worker, then a process that only emulates.
-        code, errors = interrupt(lambda _, workers: workers[len(flags)].kill(), *flags)
+    for code, errors in (
+        interrupt(lambda _, workers: workers[0].kill()),
+        interrupt(lambda _, workers: workers[1].kill(), "--split"),  # This one only emulates.
+    ):
         assert code == 1 and "error: a worker process died (signal 9" in errors
 
     agent = jaxrl.load_agent("random", "Pong")
