@@ -24,6 +24,8 @@ from jaxrl.settings import convert, from_plain, require, to_plain
 
 FORMAT = 1
 _KEY = "jaxrl"
+_MAX_DEPTH = 32
+_TENSOR_TYPES = ("F16", "BF16", "F32", "F64", "BOOL", "U8", "I8", "I16", "I32", "U32", "I64")
 _PREFIX = networks.__name__ + "."
 
 
@@ -58,7 +60,14 @@ def read_checkpoint(path: files.PathLike) -> Agent:
         with safetensors.safe_open(Path(path), "numpy") as file:
             text = (file.metadata() or {}).get(_KEY)
             require(text, "it is a safetensors file, but not a jaxrl checkpoint")
-            flat = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            flat = {name: _tensor(file, name) for name in file.keys()}  # noqa: SIM118
+        for name in flat:
+            parts = name.split("/")
+            groups = ("/".join(parts[:end]) for end in range(1, len(parts)))
+            require(
+                len(parts) <= _MAX_DEPTH and flat.keys().isdisjoint(groups),
+                f"its weights {name[:100]} are wrongly nested",
+            )
         header = json.loads(text or "")
         require(isinstance(header, dict), "its header is not an object")
         files.check_format(header.pop("format", None), FORMAT, "it")
@@ -67,6 +76,12 @@ def read_checkpoint(path: files.PathLike) -> Agent:
         return Agent(network=network, params=params, **vars(from_plain(_Description, header)))
     except (safetensors.SafetensorError, ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"cannot read the checkpoint {path}: {error}") from None
+
+
+def _tensor(file: Any, name: str) -> np.ndarray:
+    kind = file.get_slice(name).get_dtype()
+    require(kind in _TENSOR_TYPES, f"its weights {name[:100]} are of the unsupported type {kind}")
+    return file.get_tensor(name)
 
 
 def _fields(cls: type) -> dict[str, Any]:

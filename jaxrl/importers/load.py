@@ -2,7 +2,10 @@
 
 import dataclasses
 import re
+import warnings
 from pathlib import Path
+
+import numpy as np
 
 from jaxrl import agents, files
 from jaxrl.agents.agent import Agent
@@ -84,7 +87,10 @@ def _read(path: Path, game: str | None) -> Agent:
     if start[4:] == b"\0\0\0\0{":  # A safetensors file: its header's length, then JSON.
         return read_checkpoint(path)
     try:
-        return _import(torch_file.read_unpacked(path), path, game)
+        # Damage can overflow a cast or garble a pickled string. It is refused, so it need not warn.
+        quiet = warnings.catch_warnings(action="ignore", category=DeprecationWarning)
+        with quiet, np.errstate(all="ignore"):
+            return _import(torch_file.read_unpacked(path), path, game)
     except ValueError as error:
         raise ValueError(f"cannot load {path}: {error}") from None
 

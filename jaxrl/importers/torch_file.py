@@ -16,6 +16,7 @@ from jaxrl.importers.inert_pickle import PERSISTENT, Inert, read_pickle
 from jaxrl.settings import require
 
 MAX_BYTES = 2**30  # Of a checkpoint, packed or unpacked.
+MAX_TENSORS = 2_000  # Of a state dict. Many names can share one tensor, at a few bytes each.
 TOO_LARGE = "it is, or unpacks to, more than the limit of 1 GiB"
 
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
@@ -115,6 +116,7 @@ class TorchFile:
     def state_dict(self, value: Any) -> dict[str, np.ndarray]:
         """The tensors of a state dict within `content`, by name."""
         require(isinstance(value, dict), "it holds no state dict")
+        require(len(value) <= MAX_TENSORS, f"it holds more than {MAX_TENSORS:,} tensors")
         return {
             str(k): self.array(v) for k, v in value.items() if _called(v).startswith("_rebuild")
         }

@@ -5,10 +5,12 @@ import numpy as np
 
 
 def layer(rng, *shape):
-    """Its biases are positive, or in so narrow a network the ReLUs could all be off."""
-    scale = np.prod(shape[:-1]) ** -0.5
+    """It leans positive, or in so narrow a network the ReLUs could all be off."""
+    inputs = np.prod(shape[:-1])
+    kernel = rng.normal(0, inputs**-0.5, (inputs, shape[-1]))
+    kernel += 0.5 / inputs - kernel.mean(axis=0)
     return {
-        "kernel": rng.normal(0, 1.5 * scale, shape).astype(np.float32),
+        "kernel": kernel.reshape(shape).astype(np.float32),
         "bias": rng.uniform(0.5, 1, shape[-1]).astype(np.float32),
     }
 

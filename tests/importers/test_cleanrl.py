@@ -145,6 +145,7 @@ def test_flax_dqn_and_c51(tmp_path):
     _, dqn = predict(write_flax(tmp_path / "a", weights))
     _, c51 = predict(write_flax(tmp_path / "b", {"model_weights": weights, "args": args}))
 
+    assert np.ptp(np.asarray(outputs), axis=0).min() > 1e-3
     np.testing.assert_allclose(dqn.logits, outputs, atol=1e-4)
     chances = torch.tensor(np.array(outputs)).view(-1, 4, 3).softmax(dim=2).numpy()
     np.testing.assert_allclose(c51.logits, chances @ [-1, 2, 5], atol=1e-4)

@@ -59,15 +59,15 @@ def test_outputs_match(agent, golden_path):
 
 
 @each_agent
-@pytest.mark.parametrize("samples", [16, pytest.param(96, marks=pytest.mark.slow)])
-def test_score_is_within_three_combined_standard_errors(agent, golden_path, samples):
+@pytest.mark.slow
+def test_score_is_within_three_combined_standard_errors(agent, golden_path):
     readme = (references.folder("sb3") / "README.md").read_text(encoding="utf-8")
     figure = re.search(rf"`{golden_path.parent.name}/[^#]*?\*\*(-?[\d.]+) ± ([\d.]+)\*\*", readme)
     if figure is None:
         pytest.skip("the README gives no score for this agent")
     mean, stderr = map(float, figure.groups())
 
-    result = jaxrl.evaluate_agent(agent, samples=samples, workers=0, values=False)
+    result = jaxrl.evaluate_agent(agent, samples=96, workers=0, values=False)
 
     print(f"{result.mean:.2f} ± {result.summary['stderr']:.2f} against {mean} ± {stderr}")
     assert abs(result.mean - mean) <= 3 * np.hypot(stderr, result.summary["stderr"])

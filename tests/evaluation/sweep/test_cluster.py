@@ -83,7 +83,7 @@ def two_nodes(private_ray):
 
 
 def is_alive(pid):
-    import psutil  # Ray brings it.
+    import psutil  # Flax brings it.
 
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
