@@ -189,7 +189,9 @@ def _policy_and_value(
     }
     if "vf_features_extractor.cnn.0" in layers:  # A shared extractor is saved under every name.
         critic = _trunk(layers.under("vf_features_extractor."))
-        pairs = ((a, critic[name].get(part)) for name in trunk for part, a in trunk[name].items())
+        pairs = (
+            (a, critic[name].get(part, ())) for name in trunk for part, a in trunk[name].items()
+        )
         if not all(np.array_equal(*pair) for pair in pairs):
             params["value_encoder"] = critic
     units = {}

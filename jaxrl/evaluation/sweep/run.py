@@ -140,7 +140,7 @@ class _Dealer:
                 self.rows.append(row)
                 self._total -= self._sweep.samples if row.protocol else self._per_game
                 try:
-                    cell = plan and Cell(row, plan, self._root)
+                    cell = Cell(row, plan, self._root) if plan else None
                 except ValueError as error:
                     cell = None
                     row.fail(error)

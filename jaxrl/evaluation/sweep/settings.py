@@ -41,7 +41,7 @@ class Sweep:
     def __post_init__(self) -> None:
         # -0.0 + 0.0 is 0.0.
         temperatures = (None if t is None else t + 0.0 for t in self.temperatures)
-        tidy = {
+        tidy: dict[str, Any] = {
             "suite": self.suite and _spelled("suite", self.suite, stats.SUITES),
             "games": _distinct(map(resolve_game, self.games)),
             "protocols": _distinct(

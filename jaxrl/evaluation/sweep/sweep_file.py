@@ -5,6 +5,7 @@ import difflib
 import re
 import tomllib
 import typing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    lines = text.split("\n")
+    lines = ["" if line.startswith("```") else line for line in text.split("\n")]  # From Markdown.
     for number, line in enumerate(lines):
         if not _is_preamble(line):
             break
@@ -121,7 +122,7 @@ def _key(name: str) -> str:
 
 
 def _settings(table: dict[str, Any]) -> dict[str, Any]:
-    pairs = []
+    pairs: list[tuple[str, Any]] = []
     for name, value in table.items():
         heading = _key(name) == "sweep" and isinstance(value, dict)
         pairs += value.items() if heading else [(name, value)]
@@ -129,16 +130,20 @@ def _settings(table: dict[str, Any]) -> dict[str, Any]:
     for name, value in pairs:
         key = _ALIASES.get(_key(name), _key(name))
         if key == "format":
-            files.check_format(value, FORMAT, "it")
+            files.check_format(_named(name, _scalar, value, int), FORMAT, "it")
         elif key != "title":
             if key not in _TYPES:
                 raise unknown("setting", name[:60], _TYPES)
             require(key not in given, f"{key} is set twice")
-            try:
-                given[key] = _rules(value) if key == "rules" else _value(key, value)
-            except ValueError as error:
-                raise ValueError(f"{name}: {str(error)[:300]}") from None
+            given[key] = _named(name, _value, key, value)
     return given
+
+
+def _named(name: str, read: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return read(*arguments)
+    except ValueError as error:
+        raise ValueError(f"{name}: {str(error)[:300]}") from None
 
 
 def _rules(table: Any) -> dict[str, Any]:
@@ -150,11 +155,13 @@ def _rules(table: Any) -> dict[str, Any]:
         if key not in types:
             raise unknown("rule", name[:60], types)
         require(key not in rules, f"{key} is set twice")
-        rules[key] = _scalar(value, types[key])
+        rules[key] = _named(name, _scalar, value, types[key])
     return rules
 
 
 def _value(key: str, value: Any) -> Any:
+    if key == "rules":
+        return _rules(value)
     annotation = _TYPES[key]
     if typing.get_origin(annotation) is not tuple:
         return _scalar(value, annotation)
