@@ -38,7 +38,9 @@ def main() -> None:
         setting = args.sb3 or best_sb3_setting(agent)
 
         def ours(*output: str) -> dict[str, float]:
-            return speed(benchmark.evaluate_timed(agent, *output, "--samples", args.samples))
+            summary = benchmark.evaluate_timed(agent, *output, "--samples", args.samples)
+            storing = summary["seconds"]["record"] + summary["seconds"]["storing"]
+            return {**speed(summary), "storing": storing / summary["process_seconds"]}
 
         def peer(name: str, *rest: str) -> dict[str, float]:
             return speed(
@@ -66,6 +68,8 @@ def main() -> None:
             f"| {row['ips_playing']:,.0f} | {row['ips_playing'] / ceiling:.0%} |"
         )
     print(f"| {BARE} | | | | | {ceiling:,.0f} | 100% |")
+    # Without OUTPUT, episodes go to a temporary folder, so the two rows differ only by the plots.
+    print(f"\nRecording and writing episodes took {found[STORING]['storing']:.1%} of the time.")
 
 
 if __name__ == "__main__":

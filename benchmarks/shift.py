@@ -79,9 +79,10 @@ def main() -> None:
     if hasattr(os, "sched_setaffinity"):  # Before JAX sizes its thread pool.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
-    makers = {game: functools.partial(ours, Family(game=game), args.envs) for game in args.games}
+    makers: dict[str, Callable[[], Play]] = {PEER: minigrid}
+    makers |= {game: functools.partial(ours, Family(game=game), args.envs) for game in args.games}
     contenders, setup = {}, {}
-    for name, make in {PEER: minigrid, **makers}.items():
+    for name, make in makers.items():
         started = time.perf_counter()
         play = make()
         play()

@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import hashlib
+import json
+import re
 from typing import Any
 
 import flax.linen as nn
@@ -10,12 +12,13 @@ import jax
 import numpy as np
 
 from jaxrl.agents.actions import check_action_rule
+from jaxrl.agents.networks import FLAX_FIELDS, is_ours
 from jaxrl.agents.prediction import Prediction
 from jaxrl.atari.games import resolve_game
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.settings import require
+from jaxrl.settings import require, to_plain
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -131,3 +134,31 @@ class Agent:
         if not jax.tree.leaves(self.params):
             digest.update(type(self.network).__name__.encode())
         return digest.hexdigest()
+
+    @functools.cached_property
+    def network_sha256(self) -> str:
+        """Identifies what is done with the weights.
+
+        Our own networks are known by their settings, which hold from release to release. Anyone
+        else's code may have been edited, so it is known by the computation that JAX traces.
+        """
+        if is_ours(self.network):
+            return hashlib.sha256(_settings(self.network).encode()).hexdigest()
+        observations = jax.ShapeDtypeStruct((2, *self.observation_shape), np.uint8)
+        traced = jax.make_jaxpr(self.apply)(self.params, observations, self.initial_carry(2))
+        digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", str(traced)).encode())
+        for constant in traced.consts:
+            digest.update(np.asarray(constant).tobytes())
+        return digest.hexdigest()
+
+
+def _settings(value: Any) -> str:
+    """A module's class and fields, less those at their defaults, which a release may add to."""
+    if not isinstance(value, nn.Module):
+        return json.dumps(to_plain(value))
+    fields = {
+        field.name: _settings(getattr(value, field.name))
+        for field in dataclasses.fields(value)
+        if field.name not in FLAX_FIELDS and getattr(value, field.name) != field.default
+    }
+    return f"{type(value).__name__}{sorted(fields.items())}"

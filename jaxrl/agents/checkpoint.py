@@ -87,10 +87,9 @@ def _tensor(file: Any, name: str) -> np.ndarray:
 def _fields(cls: type) -> dict[str, Any]:
     """A Flax module's own fields and their types."""
     hints = typing.get_type_hints(cls, localns={"Module": nn.Module, "Scope": Any})
-    return {f.name: hints[f.name] for f in dataclasses.fields(cls) if f.name not in _FLAX_FIELDS}
-
-
-_FLAX_FIELDS = ("parent", "name")
+    return {
+        f.name: hints[f.name] for f in dataclasses.fields(cls) if f.name not in networks.FLAX_FIELDS
+    }
 
 
 def _describe(module: nn.Module) -> dict[str, Any]:

@@ -120,8 +120,12 @@ PROTOCOLS = types.MappingProxyType(
 
 
 def named_protocol(name: str) -> Protocol:
-    """Look a protocol up, whatever the letter case and separators."""
-    for known, protocol in PROTOCOLS.items():
+    return PROTOCOLS[protocol_name(name)]
+
+
+def protocol_name(name: str) -> str:
+    """A key of `PROTOCOLS`, from any letter case and separators."""
+    for known in PROTOCOLS:
         if re.sub(r"[\W_]", "", name.lower()) == re.sub(r"[\W_]", "", known):
-            return protocol
+            return known
     raise unknown("protocol", name, PROTOCOLS)

@@ -58,9 +58,10 @@ def list_claims(
         return value
 
     horizons, longest = expand_horizons(eval_horizons, meaning), meaning.horizons[-1]
-    if len(horizons) > _MOST_HORIZONS:
+    if eval_horizons.lower() == "full":  # Between the heads there is nothing more to learn.
         horizons = meaning.horizons
-    if eval_horizons[:1].isdigit():  # The user listed horizons, and wants nothing longer played.
+    if not eval_horizons.isalpha():  # The user listed horizons, and wants nothing longer played.
+        require(len(horizons) <= _MOST_HORIZONS, f"list at most {_MOST_HORIZONS} horizons")
         value = []
     else:
         horizons = sorted({*(h for h in horizons if h < longest), longest})

@@ -28,7 +28,11 @@ class Comparison:
 
 
 def against_realised(
-    claims: Sequence[Claim], meaning: ValueMeaning, episodes: Iterable[Episode], total_steps: int
+    claims: Sequence[Claim],
+    meaning: ValueMeaning,
+    episodes: Iterable[Episode],
+    total_steps: int,
+    cut: int = FOREVER,
 ) -> Comparison:
     """Every step against the one future that happened, whose luck stays in the RMSE."""
 
@@ -44,6 +48,7 @@ def against_realised(
                 np.stack([sums[c.gamma, raw].at(steps, c.horizon) for c in claims], axis=1)
                 for raw in (False, True)
             )
+            true[_past_the_cut(steps[:, None], claims, cut)] = np.nan
             predicted = predictions(claims, meaning, episode.values, heads)
             yield Sample(predicted, true, points, np.zeros_like(true))
 
@@ -56,8 +61,9 @@ def against_multiverse(
     episodes: Sequence[Episode],
     states: Sequence[State],
     store: FutureStore,
+    cut: int = FOREVER,
 ) -> Comparison:
-    """Each state against the mean of its futures, at the horizons that all of them observed."""
+    """Each state against the mean of its futures, at the horizons that end before the `cut`."""
 
     def one(episode: Episode, state: State) -> Sample:
         futures, row = store.read(state), slice(state.step, state.step + 1)
@@ -67,6 +73,7 @@ def against_multiverse(
             horizons = np.array([claims[column].horizon for column in columns])
             true[:, columns] = futures.returns(meaning, gamma, horizons)
             points[:, columns] = futures.returns(None, gamma, horizons)
+        true[:, _past_the_cut(state.step, claims, cut)] = np.nan
         ddof = min(store.branches - 1, 1)
         heads = spreads = None
         if episode.head_values is not None:
@@ -90,6 +97,7 @@ def find_blunders(
     episodes: Sequence[Episode],
     states: Sequence[State],
     store: FutureStore,
+    cut: int = FOREVER,
 ) -> dict[str, Any]:
     """Judge each state's action by the return that `claim` is about."""
     moments, horizon = [], np.array([claim.horizon])
@@ -102,10 +110,24 @@ def find_blunders(
                 )
                 for units in (meaning, None)
             )
-            if np.isfinite(returns).all():
+            if np.isfinite(returns).all() and not _past_the_cut(state.step, [claim], cut)[0]:
                 chosen = int(episode.actions[state.step])
                 moments.append(blunders.judge(state, chosen, returns, points))
     return {**_describe(claim), **blunders.summarise(moments)}
+
+
+def cut_of_futures(bundles: Iterable[tuple[State, int | None]], store: FutureStore) -> int:
+    """`earliest_cut` for the multiverse, whose futures may meet a cap that no episode did."""
+    cut = FOREVER
+    for state, action in bundles:
+        futures = store.read(state, action)
+        short = futures.lengths[~futures.ended & (futures.lengths < store.branch_steps)]
+        cut = min(cut, state.step + int(short.min(initial=FOREVER)))
+    return cut
+
+
+def _past_the_cut(steps: np.ndarray | int, claims: Sequence[Claim], cut: int) -> np.ndarray:
+    return (steps + np.array([claim.steps_needed for claim in claims]) > cut) & (cut < FOREVER)
 
 
 def _by_episode(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxrl import files
-from jaxrl.audit.store import largest_store
+from jaxrl.audit.store import audited_futures
 from jaxrl.data.result import Result, is_result, load_result
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
@@ -67,7 +67,9 @@ def carry_out(request: Request, machine: Machine) -> Outcome:
             audit = plan_audit(plan, **request.auditing)
         folder, video = _destinations(request, plan)
         with evaluated(plan, engine, folder, progress=True) as result:
-            if audit:
+            # A stored multiverse audit says more than the one that we would make unasked.
+            stored = "audited_states" in result.summary.get("audit", ())
+            if audit and (request.asks_for_audit or not stored):
                 audit_result(result, plan, audit, engine, plots=bool(folder), progress=True)
             engine.close()
             written = [folder] if folder else []
@@ -175,15 +177,15 @@ def _film(request: Request, result: Result, video: Path, episodes: range) -> lis
 def _write_legacy(result: Result, output: Path) -> tuple[Path, Path]:
     from jaxrl.evaluation.legacy import legacy_paths, write_legacy_files
 
-    store, meaning = largest_store(result.folder), result.setup.value_meaning
+    meaning = result.setup.value_meaning
     horizons = np.arange(1, min(result.setup.protocol.max_steps, 27_000) + 1)
 
     def return_samples(index: int) -> dict[int, np.ndarray]:
-        if store is None or meaning is None:
+        if meaning is None:
             return {}
         return {
             step: futures.returns(None, meaning.gamma, horizons).astype(np.float32)
-            for step, futures in store.of_episode(index).items()
+            for step, futures in audited_futures(result, index).items()
         }
 
     write_legacy_files(result, output, return_samples)

@@ -10,12 +10,12 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.audit import blunders as regret
 from jaxrl.audit.claims import Claim, list_claims
-from jaxrl.audit.compare import against_multiverse, against_realised, find_blunders
+from jaxrl.audit.compare import against_multiverse, against_realised, cut_of_futures, find_blunders
 from jaxrl.audit.multiverse import Multiverse, choose_states
 from jaxrl.audit.store import FutureStore, State
-from jaxrl.audit.truth import NEGLIGIBLE
+from jaxrl.audit.truth import NEGLIGIBLE, earliest_cut
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.data.result import SUMMARY, Result
+from jaxrl.data.result import Result, write_summary
 from jaxrl.evaluation.plan import Plan, lanes_maker, plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.rollout.engine import Engine
@@ -77,7 +77,9 @@ def plan_audit(
         not blunders or branches >= regret.MIN_BRANCHES,
         f"blunders need mv_return_samples of at least {regret.MIN_BRANCHES}, got {branches}",
     )
-    claims = list_claims(meaning, plan.eval_horizons, rediscount, spreads=branches > 1)
+    claims = list_claims(
+        meaning, plan.eval_horizons, np.ravel(rediscount).tolist(), spreads=branches > 1
+    )
     longest = max(claim.steps_needed for claim in claims)
     return AuditPlan(
         meaning=meaning,
@@ -85,7 +87,7 @@ def plan_audit(
         branches=branches,
         states=mv_samples,
         blunders=blunders,
-        branch_steps=min(longest, plan.setup.protocol.max_steps),
+        branch_steps=min(longest, plan.setup.protocol.max_steps + 1),
     )
 
 
@@ -144,6 +146,7 @@ def audit_result(
         "units": {name: getattr(meaning, name) for name in units},
     }
     states: list[State] = []
+    cut = earliest_cut(result.summary["episodes"], meaning)
     if audit.branches:
         states = choose_states(result.lengths, audit.states, plan.setup.seed)
         store = FutureStore(result.folder, audit.branches, audit.branch_steps)
@@ -159,22 +162,23 @@ def audit_result(
             known_ips=result.summary.get("ips"),
             progress=progress,
         )
-        work = multiverse.grow([(state, first) for state in states for first in firsts], store)
-        summary |= {"branch_steps": audit.branch_steps, **work}
-        comparison = against_multiverse(claims, meaning, episodes, states, store)
+        bundles = [(state, first) for state in states for first in firsts]
+        work = multiverse.grow(bundles, store)
+        summary |= {"branch_steps": audit.branch_steps, "audited_states": states, **work}
+        cut = min(cut, cut_of_futures(bundles, store))
+        comparison = against_multiverse(claims, meaning, episodes, states, store, cut)
         if audit.blunders:
             # The policy's own objective: the longest horizon under its discount.
             aim = Claim("value", max(claim.horizon for claim in claims), meaning.gamma)
-            summary["blunders"] = find_blunders(aim, meaning, episodes, states, store)
+            summary["blunders"] = find_blunders(aim, meaning, episodes, states, store, cut)
     else:
-        comparison = against_realised(claims, meaning, episodes, result.summary["steps"])
+        comparison = against_realised(claims, meaning, episodes, result.summary["steps"], cut)
     summary |= {
         "rows": comparison.rows,
         "warnings": _warnings(audit, comparison.rows, summary["states"]),
     }
     result.summary["audit"] = summary = to_plain(summary)
-    files.write_json(result.folder / SUMMARY, result.summary)
-    if plots:
+    if write_summary(result.folder, result.summary) and plots:
         from jaxrl.audit.plots import draw_audit
 
         draw_audit(result, comparison, summary)
@@ -189,5 +193,7 @@ def _warnings(audit: AuditPlan, rows: list[dict[str, Any]], states: int) -> list
         if claim.kind == "rediscounted" and claim.gamma > old
     ]
     if any(row["states"] < states for row in rows):
-        found.append("Where a cap cut the future off before a horizon, that state is left out.")
+        found.append(
+            "A cap cut some play off, so each horizon leaves out the states that are too near it."
+        )
     return found

@@ -1,7 +1,6 @@
 """The multiverse on disk: one file for each state and first action, so that audits resume."""
 
 import dataclasses
-import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +8,8 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.audit.truth import Futures
-from jaxrl.settings import require
+from jaxrl.data.result import Result
+from jaxrl.settings import convert, require
 
 FORMAT = 1
 
@@ -58,15 +58,13 @@ class FutureStore:
             return False
         return True
 
-    def of_episode(self, episode: int) -> dict[int, Futures]:
-        """The agent's own futures, by step."""
-        names = (path.name for path in self.folder.glob(f"{episode:06d}-*-policy.npz"))
-        steps = sorted(int(m[1]) for name in names if (m := re.match(r"\d+-(\d+)-", name)))
-        return {step: self.read(State(episode, step)) for step in steps}
 
-
-def largest_store(result_folder: Path) -> FutureStore | None:
-    """Of the multiverses stored with a result, the one with the most and longest branches."""
-    names = (path.name for path in result_folder.glob("multiverse/*"))
-    sizes = [(int(m[1]), int(m[2])) for name in names if (m := re.fullmatch(r"(\d+)x(\d+)", name))]
-    return FutureStore(result_folder, *max(sizes)) if sizes else None
+def audited_futures(result: Result, episode: int) -> dict[int, Futures]:
+    """By step, the agent's own futures that the result's audit played from one episode."""
+    audit = result.summary.get("audit")
+    if not isinstance(audit, dict) or "audited_states" not in audit:
+        return {}
+    size = convert((audit.get("branches"), audit.get("branch_steps")), tuple[int, int])
+    states = map(State._make, convert(audit["audited_states"], tuple[tuple[int, int], ...]))
+    store = FutureStore(result.folder, *size)
+    return {state.step: store.read(state) for state in states if state.episode == episode}

@@ -3,6 +3,8 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +19,17 @@ NEGLIGIBLE = 1e-3
 
 def effective_horizon(gamma: float) -> int:
     return math.ceil(math.log(NEGLIGIBLE) / math.log(gamma)) if gamma < 1 else FOREVER
+
+
+def earliest_cut(rows: Iterable[Mapping[str, Any]], meaning: ValueMeaning) -> int:
+    """The first step at which a cap cut off one of a summary's episodes, or FOREVER.
+
+    A state that needs to see past it must be left out even if its own future ended sooner. To keep
+    the short futures and drop the long ones would make any agent look overconfident.
+    """
+    limit = meaning.time_limit or FOREVER  # The values were trained to stop there anyway.
+    cuts = (row["length"] for row in rows if row["truncated"] and row["length"] < limit)
+    return min(cuts, default=FOREVER)
 
 
 class Realised:

@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Any
 from jaxrl.cli.parser import add_settings, given_settings, typed
 from jaxrl.settings import as_text, require, to_plain
 from jaxrl.studies.imitation import tables
-from jaxrl.studies.imitation.config import METHODS, PRESETS, VIEWS, Config, choice, parse_arms
+from jaxrl.studies.imitation.config import (
+    METHODS,
+    PLAYED_VIEWS,
+    PRESETS,
+    VIEWS,
+    Config,
+    check_runs,
+    choice,
+    parse_arms,
+)
 
 if TYPE_CHECKING:
     from jaxrl.studies.imitation.dataset import Dataset
@@ -90,7 +99,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--play-on",
         default="same",
-        **_one_of("view", ("same", *VIEWS, "both"), "Default: the same as in training."),
+        **_one_of("view", PLAYED_VIEWS, "Default: the same as in training."),
     )
     parser.add_argument(
         "--preset",
@@ -137,6 +146,7 @@ def _options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def _train(args: argparse.Namespace) -> tuple[Any, str]:
+    check_runs([args.seed], args.samples)  # Before the demonstrations, which take a while to load.
     options = _options(args) | {"method": args.method, "train_on": args.train_on, "seed": args.seed}
     dataset = _dataset(args)
     from jaxrl.studies.imitation.runs import CHECKPOINT, train
@@ -149,7 +159,8 @@ def _train(args: argparse.Namespace) -> tuple[Any, str]:
 
 
 def _compare(args: argparse.Namespace) -> tuple[Any, str]:
-    parse_arms(args.methods)  # Before the demonstrations, which take a while to load.
+    parse_arms(args.methods)
+    check_runs(args.seeds, args.samples)
     options = _options(args) | {"methods": args.methods, "seeds": args.seeds}
     dataset = _dataset(args)
     from jaxrl.studies.imitation.comparison import compare

@@ -8,7 +8,7 @@ from jaxrl.atari.games import ACTION_NAMES
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.settings import as_text, from_plain, to_plain
 
-_WALL_CLOCK = ("total", "to_first_step", "playing")
+_WALL_CLOCK = ("total", "to_first_step", "playing", "storing")
 _KINDS = {"min_error": "minimum error", "dcyc": "don't count your chickens"}
 _WORST_SHOWN = 5
 
@@ -19,7 +19,7 @@ def print_summary(summary: dict[str, Any], *, verbose: bool) -> None:
     interval = summary["ci95"]
     print(f"{summary['agent']['name']} on {summary['game']}, seed {summary['seed']}")
     lines = {
-        "Rules": f"{_rules(summary['protocol'])}; temperature {summary['temperature']:g}, "
+        "Rules": f"{summary['protocol_name'] or _rules(summary['protocol'])}; temperature {summary['temperature']:g}, "
         f"ε {summary['epsilon']:g}" + ("" if summary["precision"] == "float32" else "; bfloat16"),
         "Episodes": f"{len(scores):,} ({summary['distinct_episodes']:,} distinct)",
         "Score": f"{_mean(summary['mean'], summary['stderr'])}, "

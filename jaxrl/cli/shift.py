@@ -64,16 +64,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         )
         each.add_argument("--json", action="store_true", help="Print the summary as JSON.")
         add_settings(each.add_argument_group("worlds of the training kind", note), Family)
-    paper, cpu = vars(Config()), vars(PRESETS["cpu"])
-    changes = ", ".join(f"{k.replace('_', '-')} {v}" for k, v in cpu.items() if v != paper[k])
-    note = f"The defaults shown are the paper preset's. The cpu preset has {changes}."
-    add_settings(train.add_argument_group("learner", note), Config)
+    add_settings(train.add_argument_group("learner"), _config_with_presets_in_its_help())
 
     plot = command("plot", "Tabulate and draw learning curves, scores, Q-values and failures.")
     plot.add_argument(
         "runs", metavar="RUN", nargs="+", help="A folder with runs in it, or an evaluation's file."
     )
     plot.add_argument("--output", default="shift-plots", help="A folder. Default: shift-plots.")
+
+
+def _config_with_presets_in_its_help() -> type:
+    """`Config` has the paper's defaults, and the command has the cpu preset's."""
+    fields = []
+    for field in dataclasses.fields(Config):
+        cpu, paper = (as_text(getattr(PRESETS[name], field.name)) for name in ("cpu", "paper"))
+        default = cpu if cpu == paper else f"{cpu} (paper: {paper})"
+        metadata = {"help": f"{field.metadata['help']} Default: {default}."}
+        fields.append((field.name, field.type, dataclasses.field(metadata=metadata)))
+    return dataclasses.make_dataclass("Flags", fields)
 
 
 def run(args: argparse.Namespace) -> None:

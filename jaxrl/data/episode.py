@@ -43,6 +43,7 @@ class Setup:
     recipe: Recipe
     seed: int
     agent_sha256: str  # Of the weights.
+    network_sha256: str = ""  # Of what is done with them.
     temperature: float
     epsilon: float
     precision: str = "float32"

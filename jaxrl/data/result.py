@@ -94,6 +94,24 @@ def expand_horizons(choice: str, meaning: ValueMeaning | None) -> Sequence[int]:
     return sorted(set(listed))
 
 
+def stored_summary(folder: Path) -> dict[str, Any]:
+    """The folder's summary, or nothing if it has none that can be read."""
+    try:
+        summary = files.read_json(folder / SUMMARY)
+        _check_summary(summary)
+    except (OSError, ValueError):
+        return {}
+    return summary
+
+
+def write_summary(folder: Path, summary: dict[str, Any]) -> bool:
+    """Write it, unless the folder's covers more episodes. Says whether it was written."""
+    covers = len(summary["episodes"]) >= len(stored_summary(folder).get("episodes", ()))
+    if covers:
+        files.write_json(folder / SUMMARY, summary)
+    return covers
+
+
 def is_result(path: files.PathLike) -> bool:
     """Whether `path` is an evaluation's folder, finished or not."""
     folder = Path(path)

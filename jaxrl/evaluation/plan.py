@@ -6,13 +6,15 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.atari.envpool_consoles import check_envpool
 from jaxrl.atari.games import rom_hash, split_suffix
 from jaxrl.atari.lanes import AtariLanes, Backend
 from jaxrl.atari.luck import SeededLuck
-from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
+from jaxrl.atari.protocol import PROTOCOLS, Protocol, protocol_name
 from jaxrl.data.episode import Setup
 from jaxrl.data.result import expand_horizons
 from jaxrl.lanes import Lanes
@@ -29,6 +31,7 @@ class Plan:
     samples: int
     backend: Backend
     eval_horizons: str
+    protocol_name: str | None
     warnings: tuple[str, ...]
 
     def task(self, index: int) -> Task:
@@ -73,7 +76,7 @@ def plan_evaluation(
     temperature: float | None = None,
     epsilon: float | None = None,
     values: bool = True,
-    eval_horizons: str = "debug",
+    eval_horizons: str | Sequence[int] = "debug",
     backend: str = "auto",
     precision: str = "float32",
 ) -> Plan:
@@ -85,7 +88,10 @@ def plan_evaluation(
     if agent.recipe is None:
         raise ValueError(f"{agent.name} is not an Atari agent: it has no observation recipe")
 
-    protocol = named_protocol(protocol) if isinstance(protocol, str) else protocol
+    if not isinstance(eval_horizons, str):
+        eval_horizons = ",".join(map(str, np.ravel(eval_horizons)))
+    name = protocol_name(protocol) if isinstance(protocol, str) else None
+    protocol = PROTOCOLS[name or ""] if isinstance(protocol, str) else protocol
     protocol = _override(protocol or agent.protocol or PROTOCOLS["dqn_zoo"], rules or {})
     if max_steps is not None:
         require(max_steps >= 1, f"an episode needs at least one step, got a cap of {max_steps}")
@@ -111,18 +117,21 @@ def plan_evaluation(
         recipe=recipe,
         seed=int(seed),
         agent_sha256=agent.sha256,
+        network_sha256=agent.network_sha256,
         temperature=agent.temperature,
         epsilon=agent.epsilon,
         precision=precision,
         value_meaning=agent.value_meaning if values else None,
     )
+    name = name if name and PROTOCOLS[name] == protocol else protocol.name  # Rules may have two.
     return Plan(
         agent=agent,
         setup=setup,
         samples=int(samples),
         backend=_backend(backend, setup),
         eval_horizons=eval_horizons,
-        warnings=_suffix_warning(game or "", protocol),
+        protocol_name=name,
+        warnings=_suffix_warning(game or "", name),
     )
 
 
@@ -162,11 +171,11 @@ def _backend(choice: str, setup: Setup) -> Backend:
     raise unknown("backend", choice, ("auto", "ale", "envpool"))
 
 
-def _suffix_warning(game: str, protocol: Protocol) -> tuple[str, ...]:
+def _suffix_warning(game: str, name: str | None) -> tuple[str, ...]:
     suffix = split_suffix(game)[1]
     if not suffix:
         return ()
-    rules = f"the {protocol.name} protocol" if protocol.name else "the protocol shown"
+    rules = f"the {name} protocol" if name else "the protocol shown"
     return (
         f"The suffix {suffix} in {game} does not set the rules. These scores are under {rules}; "
         "choose others with --protocol.",

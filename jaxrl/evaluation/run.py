@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,13 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.atari.protocol import Protocol
 from jaxrl.data.episode import Episode, episode_path, read_episode, write_episode
-from jaxrl.data.result import SETTINGS, SUMMARY, Result
+from jaxrl.data.result import SETTINGS, Result, stored_summary, write_summary
 from jaxrl.evaluation.plan import Plan, lanes_maker, plan_evaluation
 from jaxrl.evaluation.summary import Row, describe, summarise
 from jaxrl.progress import Progress
 from jaxrl.rollout.engine import Engine, Meter
 from jaxrl.rollout.machine import Machine
-from jaxrl.settings import convert, to_plain
+from jaxrl.settings import to_plain
 
 
 def evaluate_agent(
@@ -35,7 +35,7 @@ def evaluate_agent(
     temperature: float | None = None,
     epsilon: float | None = None,
     values: bool = True,
-    eval_horizons: str = "debug",
+    eval_horizons: str | Sequence[int] = "debug",
     backend: str = "auto",
     precision: str = "float32",
     device: str = "cpu",
@@ -51,7 +51,7 @@ def evaluate_agent(
         game, protocol, temperature, epsilon: Override the agent's own.
         max_steps: Cut episodes off after this many agent steps.
         values: Record value predictions. A dual agent is quicker without.
-        eval_horizons: What `Episode.values_at()` gives: last, debug, full, heads or "1,10,100".
+        eval_horizons: What `Episode.values_at()` gives: last, debug, full, heads or a list.
         backend: ale, envpool or auto. They play the same episodes.
         precision: float32, or bfloat16, which is quicker and changes some actions.
         device: cpu, gpu or tpu.
@@ -93,31 +93,48 @@ def evaluated(
     with files.claim_folder(path, to_plain(plan.setup), name=SETTINGS) as folder:
         rows, damaged = stored_rows(plan, folder)
         missing = [index for index in range(plan.samples) if index not in rows]
-        steps = 0
-        with Progress(plan.setup.game, plan.samples, done=len(rows), show=progress) as bar:
-            resumed = len(rows)
-
-            def show() -> None:
-                # Unfinished episodes count by their share of a typical finished one's steps.
-                meter, finished = engine.meter, len(rows) - resumed
-                running = (meter.steps - steps) * finished / steps if steps else 0.0
-                note = f"{len(rows)}/{plan.samples} episodes, {meter.ips or 0:,.0f} IPS"
-                bar.update(len(rows) + min(running, 0.9 * (plan.samples - len(rows))), note)
-
-            for episode in play_episodes(plan, engine, missing, on_steps=show):
-                write_episode(folder, episode)
-                rows[episode.index] = describe(episode)
-                steps += episode.length
-
+        storing = _fill(plan, engine, folder, rows, missing, progress=progress)
         summary = summarise(plan, [rows[index] for index in range(plan.samples)])
         summary["warnings"] += [f"{name} was damaged, and was played again." for name in damaged]
         summary |= speed_figures(engine.meter, engine.started_at)
+        summary["seconds"]["storing"] = round(storing, 4)
         summary["episodes_copied"] = len(missing) - len(plan.twins(missing))
-        if not missing:  # An audit's estimate of its cost needs the speed of the last real play.
-            with contextlib.suppress(OSError, ValueError):
-                summary["ips"] = convert(files.read_json(folder / SUMMARY).get("ips"), float)
-        files.write_json(folder / SUMMARY, summary)
+        earlier = stored_summary(folder)
+        if not missing and isinstance(earlier.get("ips"), float):
+            summary["ips"] = earlier["ips"]  # An audit estimates its cost from this.
+        if "audit" in earlier and earlier["episodes"] == summary["episodes"]:
+            summary["audit"] = earlier["audit"]
+        write_summary(folder, summary)
         yield Result(folder.absolute(), plan.setup, summary, owner)
+
+
+def _fill(
+    plan: Plan,
+    engine: Engine,
+    folder: Path,
+    rows: dict[int, Row],
+    missing: list[int],
+    *,
+    progress: bool,
+) -> float:
+    """Play and store the missing episodes, adding to `rows`. Returns the seconds spent storing."""
+    to_play, lengths, storing = plan.twins(missing), list[int](), 0.0
+    with Progress(plan.setup.game, len(to_play), show=progress) as bar:
+
+        def show() -> None:
+            # Unfinished episodes count by their share of a typical finished one's steps.
+            meter, finished, steps = engine.meter, len(lengths), sum(lengths)
+            running = max(meter.steps - steps, 0) * finished / steps if steps else 0.0
+            note = f"{len(rows)}/{plan.samples} episodes, {meter.ips or 0:,.0f} IPS"
+            bar.update(finished + min(running, 0.9 * (len(to_play) - finished)), note)
+
+        for episode in play_episodes(plan, engine, missing, on_steps=show):
+            started = time.perf_counter()
+            write_episode(folder, episode)
+            storing += time.perf_counter() - started
+            rows[episode.index] = describe(episode)
+            lengths += [episode.length] * (episode.index in to_play)
+    return storing
 
 
 def play_episodes(

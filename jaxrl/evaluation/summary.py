@@ -85,7 +85,7 @@ def summarise(plan: Plan, rows: Sequence[Row]) -> dict[str, Any]:
             "sha256": setup.agent_sha256,
             "notes": agent.notes,
         },
-        "protocol_name": setup.protocol.name,
+        "protocol_name": plan.protocol_name,
         "protocol": setup.protocol,
         "recipe": setup.recipe,
         "seed": setup.seed,

@@ -98,7 +98,7 @@ def read_log(folder: files.PathLike) -> list[dict[str, Any]]:
     """The rows of a run's log, each with `step` and some tags. Non-finite values are None."""
     path = Path(folder) / LOG_NAME
     lines = [line for line in path.read_bytes().splitlines() if line.strip()]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for number, line in enumerate(lines, 1):
         try:
             row = json.loads(line)

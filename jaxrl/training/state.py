@@ -66,7 +66,7 @@ def _storable(leaf: Any) -> np.ndarray:
 
 def _revived(array: np.ndarray, like: Any) -> Any:
     if _is_key(like):
-        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(like))
+        return jax.random.wrap_key_data(jnp.asarray(array), impl=jax.random.key_impl(like))
     if not hasattr(like, "dtype"):
         return array.item()
     array = array.view(like.dtype)

@@ -80,3 +80,14 @@ def test_the_block_convolution_is_the_plain_one():
     }
     want = nn.Conv(5, (8, 8), 4, "VALID").apply({"params": params}, x.transpose(0, 2, 3, 1))
     np.testing.assert_allclose(BlockConv(5).apply({"params": params}, x), want, atol=1e-4)
+
+
+def test_editing_a_users_network_changes_its_identity():
+    def identity(action):
+        class Fixed(nn.Module):
+            def __call__(self, observations):
+                return nn.relu(jax.nn.one_hot(observations[:, 0] * 0 + action, 4))
+
+        return jaxrl.Agent(network=Fixed(), params={}, input_shape=(1,)).network_sha256
+
+    assert identity(2) == identity(2) != identity(3)

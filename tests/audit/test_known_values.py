@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from jaxrl import returns
+from jaxrl import ValueMeaning, returns
 from jaxrl.audit.claims import Claim, list_claims
 from jaxrl.audit.compare import against_multiverse, against_realised, find_blunders
 from jaxrl.audit.multiverse import Multiverse, choose_states
+from jaxrl.audit.truth import FOREVER, earliest_cut
+from jaxrl.data.episode import Episode
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
 from jaxrl.rollout.tasks import Task, derive_seed
@@ -142,3 +144,26 @@ def test_noise_between_equal_actions_does_not_look_like_regret():
     low, high = blunders.summarise(moments)["regret_ci95"]
     assert low < 0 < high < 0.2
     assert np.mean([moment["apparent_regret"] for moment in moments]) > 0.5
+
+
+def test_a_cap_does_not_favour_the_futures_that_ended_before_it():
+    """A point a step, and a 1 in 30 chance of dying; the prediction is exact."""
+    rng, meaning, cap = np.random.default_rng(0), ValueMeaning(gamma=0.9), 80
+    episodes = [
+        Episode(
+            **dict.fromkeys(("index", "seed", "probabilities", "state_hashes")),
+            actions=np.zeros(length, int),
+            rewards=np.ones(length),
+            life_lost=np.zeros(length, bool),
+            truncated=life > cap,
+            values=np.full(length, 1 / (1 - 0.9 * 29 / 30)),
+        )
+        for life in rng.geometric(1 / 30, 3000)
+        for length in [min(life, cap)]
+    ]
+    cut = earliest_cut([{"length": e.length, "truncated": e.truncated} for e in episodes], meaning)
+    claims = list_claims(meaning, "debug", (), spreads=False)
+    (fair,), (unfair,) = (
+        against_realised(claims, meaning, episodes, 1, c).rows for c in (cut, FOREVER)
+    )
+    assert cut == cap and abs(fair["bias"]) < 0.12 and unfair["bias_ci95"][0] > 0.12

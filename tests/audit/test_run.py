@@ -7,7 +7,6 @@ from PIL import Image
 import jaxrl
 from jaxrl.agents.networks.recurrent import ConvGru
 from jaxrl.atari import PROTOCOLS
-from jaxrl.audit.store import largest_store
 from jaxrl.evaluation.plan import lanes_maker, plan_evaluation
 from jaxrl.evaluation.run import play_episodes
 from jaxrl.rollout.engine import Engine
@@ -41,13 +40,20 @@ def test_an_audit_resumes_and_ignores_workers_and_backend(agent, tmp_path):
     for name in ("errors", "predicted", "blunders"):
         assert np.asarray(Image.open(tmp_path / f"audit-{name}.png")).std() > 10
 
-    lost, damaged, *_ = sorted(largest_store(tmp_path).folder.glob("*policy.npz"))
+    lost, damaged, *_ = sorted(tmp_path.glob("multiverse/*/*policy.npz"))
     lost.unlink()
     damaged.write_bytes(b"PK")
     resumed = jaxrl.audit_values(agent, output=tmp_path, workers=0, envs=1, **settings)
     assert 0 < resumed.summary["steps_played"] <= 2 * 4 * 20
     assert resumed.summary["rows"] == rows
     assert resumed.summary["blunders"] == audit.summary["blunders"]
+
+    # Neither a plainer run nor a smaller one takes anything out of the stored summary.
+    for samples in (2, 1):
+        plain = {"samples": samples, "max_steps": 150, "eval_horizons": [1, 20]}
+        assert len(jaxrl.evaluate_agent(agent, output=tmp_path, **plain).scores) == samples
+        stored = jaxrl.load_result(tmp_path)
+        assert len(stored.scores) == 2 and stored.summary["audit"]["rows"] == rows
 
     pytest.importorskip("envpool")
     other = jaxrl.audit_values(agent, workers=2, envs=2, backend="envpool", max_steps=150, **SMALL)
@@ -85,7 +91,7 @@ def test_a_branch_of_a_recurrent_agent_with_the_originals_draws_is_the_original(
         ({"mv_samples": 11}, "only 10"),
         ({"mv_return_samples": 2, "blunders": True}, "at least 4"),
         ({"mv_return_samples": -1}, "mv_return_samples"),
-        ({"rediscount": [1.5]}, "discount"),
+        ({"rediscount": 1.5}, "discount"),
         ({"values": False}, "predicts no values"),
     ],
 )

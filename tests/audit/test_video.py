@@ -1,6 +1,6 @@
 import dataclasses
 
-import imageio_ffmpeg
+import imageio.v3 as iio
 import numpy as np
 import pytest
 from PIL import Image
@@ -41,8 +41,7 @@ def test_frames_show_the_game_and_every_curve(audit):
 @pytest.mark.filterwarnings("ignore:os.fork")  # The reader of the video forks.
 def test_a_stored_result_is_filmed_as_h264_or_gif(cli, audit, tmp_path):
     assert cli("evaluate", "video", audit.result.folder, tmp_path / "a").code == 0
-    video = imageio_ffmpeg.read_frames(tmp_path / "a [0].mp4")
-    about = next(video)
+    about, video = iio.immeta(tmp_path / "a [0].mp4"), iio.imiter(tmp_path / "a [0].mp4")
     assert (about["codec"], about["size"], about["fps"]) == ("h264", (1280, 720), 30)
     assert about["pix_fmt"].startswith("yuv420p") and len(list(video)) == STEPS
     assert cli("evaluate", "video", audit.result.folder, tmp_path / "a.gif").code == 0

@@ -99,10 +99,10 @@ def test_intervals_are_students_over_the_seeds():
         (["train", "--demo-steps", "1"], "none can be held out"),
         (["train", "--demo-steps", "5", "--demo-episodes", "5"], "by steps or by episodes"),
         (["train", "--drop-probability", "1"], "drop_probability must be from 0 to 0.99"),
-        (["train", "--demo-steps", "5", "--samples", "0"], "samples must be from 1"),
-        (["train", "--demo-steps", "5", "--seed", "-1"], "seed must be from 0"),
+        (["train", "--samples", "0"], "samples must be from 1"),
+        (["train", "--seed", "-1"], "seed must be from 0"),
         (["compare", "--methods", "bc:dirty"], "unknown view 'dirty'"),
-        (["compare", "--demo-steps", "5", "--seeds", "1,1"], "listed twice"),
+        (["compare", "--seeds", "1,1"], "listed twice"),
     ],
 )
 def test_bad_input_is_refused_before_anything_is_written(cli, expert, tmp_path, arguments, cause):

@@ -50,7 +50,7 @@ def test_training_learns_and_logs_under_the_original_tags(trained):
     unshifted = json.loads((trained / "evaluation.json").read_text())["tests"][0]
     log = read_log(trained)
 
-    assert unshifted["success"]["mean"] > 0.4  # Random play wins about one world in ten.
+    assert unshifted["success"]["mean"] > 0.4
     assert {tag for row in log for tag in row} >= {
         *("Performance/train", "Performance/eval", "Performance/evaldiff_0.55", "Other/sps"),
         *("Other/episodes", "Error/TD", "Debug/TD_L1", "Debug/norm_gradient_TD"),

@@ -44,6 +44,9 @@ def test_a_folder_resumes_extends_and_mends_itself(agent, result, tmp_path):
             jaxrl.evaluate_agent(agent, samples=4, output=tmp_path, **QUICK, **other)
     with pytest.raises(ValueError, match="agent_sha256"):
         jaxrl.evaluate_agent(toys.small_agent(seed=1), output=tmp_path, **QUICK)
+    rescaled = dataclasses.replace(agent, network=agent.network.clone(scaling="unit"))
+    with pytest.raises(ValueError, match="network_sha256"):
+        jaxrl.evaluate_agent(rescaled, output=tmp_path, **QUICK)
     with files.claim_folder(tmp_path, files.read_json(tmp_path / "settings.json")):  # noqa: SIM117
         with pytest.raises(ValueError, match="in use by another run"):
             jaxrl.evaluate_agent(agent, samples=4, output=tmp_path, **QUICK)

@@ -1,8 +1,10 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
 import pytest
+from scipy import special
 
 import jaxrl
 from jaxrl import returns, training
@@ -84,7 +86,9 @@ def true_values(horizons, *, gamma, reward, life):
 
 def predictions(agent):
     prediction, _ = jax.jit(agent.apply)(agent.params, picture(TIMES, CUES), ())
-    assert np.all(jax.nn.softmax(prediction.logits)[np.arange(len(CUES)), CUES] > 0.97)
+    assert np.all(
+        special.softmax(np.array(prediction.logits), axis=1)[np.arange(len(CUES)), CUES] > 0.97
+    )
     return prediction
 
 
@@ -110,7 +114,8 @@ def test_dual_networks_with_two_discounts_scaled_rewards_and_lives(tmp_path):
     assert meaning.reward_scale == pytest.approx(1 / np.std([3, 6, 9, 12]), rel=0.1)
     want = true_values(meaning.horizons, gamma=1.0, reward=3 * meaning.reward_scale, life=LIFE)
     np.testing.assert_allclose(predictions(agent).horizon_values, want, atol=0.15)
-    distilled, _ = agent.network.apply(agent.params, picture(TIMES, CUES), method="towers")
+    towers = jax.jit(functools.partial(agent.network.apply, method="towers"))
+    distilled, _ = towers(agent.params, picture(TIMES, CUES))
     np.testing.assert_allclose(distilled.horizon_values, want, atol=0.3)
     assert training.read_log(tmp_path)[-1]["Performance/train"] > 23.5  # Over both lives.
     moments = agent.params["statistics"]

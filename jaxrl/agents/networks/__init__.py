@@ -9,6 +9,15 @@ from typing import Any
 
 import flax.linen as nn
 
+FLAX_FIELDS = ("parent", "name")  # Every module has these, beside its own settings.
+
+
+def is_ours(module: nn.Module) -> bool:
+    """Whether the module, and each one among its fields, is defined in this package."""
+    parts = (value for name, value in vars(module).items() if name not in FLAX_FIELDS)
+    inner = (is_ours(part) for part in parts if isinstance(part, nn.Module))
+    return type(module).__module__.startswith(f"{__name__}.") and all(inner)
+
 
 class Network(nn.Module):
     """A whole agent's network: `__call__(observations, carry) -> (Prediction, carry)`."""

@@ -81,7 +81,7 @@ def _around_player(observation: jax.Array) -> tuple[jax.Array, jax.Array, jax.Ar
 
     player = find(_PLAYER)
     window = jax.lax.dynamic_slice(jnp.pad(objects, radius), player, (2 * radius + 1,) * 2)
-    view = window[..., None] == np.uint8([0, _LAVA, _GOAL, _KEY])  # 0 is off the grid.
+    view = window[..., None] == np.array([0, _LAVA, _GOAL, _KEY], np.uint8)  # 0 is off the grid.
     bearings = []
     for code in (_GOAL, _KEY):
         offset = find(code) - player

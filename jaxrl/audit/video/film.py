@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxrl.atari.games import ACTION_NAMES, cartridge
 from jaxrl.audit.claims import other_discounts
-from jaxrl.audit.store import largest_store
+from jaxrl.audit.store import audited_futures
 from jaxrl.audit.video import canvas
 from jaxrl.audit.video.canvas import Box
 from jaxrl.audit.video.chart import Chart
@@ -63,9 +63,8 @@ def frames(result: Result, index: int, rediscount: Sequence[float] = ()) -> Iter
         require(not rediscount, "rediscounting needs value predictions, and there are none")
         chart = ScoreChart(box, episode)
     else:
-        store = largest_store(result.folder)
         others = [g for g in other_discounts(meaning, rediscount) if g != meaning.head_gamma]
-        futures = store.of_episode(index) if store else {}
+        futures = audited_futures(result, index)
         chart = Chart(box, episode, meaning, futures, others[0] if others else None)
     names = [ACTION_NAMES[code] for code in setup.protocol.action_codes(setup.game)]
     actions = Actions(Box(520, 458, 364, 242), names, episode)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.data.episode import Episode, write_episode
-from jaxrl.data.result import SETTINGS, SUMMARY, load_result
+from jaxrl.data.result import SETTINGS, load_result, write_summary
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import stored_rows
 from jaxrl.evaluation.summary import describe, summarise
@@ -156,5 +156,5 @@ class Cell:
         # Cells share the workers, so one cell's steps per second would say little.
         seconds = {"total": round(time.perf_counter() - self._started_at, 4)}
         summary |= {"steps_played": self._steps, "ips": None, "seconds": seconds}
-        files.write_json(self._folder / SUMMARY, summary)
+        write_summary(self._folder, summary)
         return summary

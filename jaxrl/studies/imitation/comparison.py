@@ -13,9 +13,9 @@ from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
 from jaxrl.settings import to_plain
 from jaxrl.studies.imitation import tables
-from jaxrl.studies.imitation.config import PRESETS, Arm, Config, parse_arms
+from jaxrl.studies.imitation.config import PRESETS, Arm, Config, check_runs, parse_arms
 from jaxrl.studies.imitation.dataset import Dataset
-from jaxrl.studies.imitation.runs import FORMAT, SUMMARY, Bench, check_seeds
+from jaxrl.studies.imitation.runs import FORMAT, SUMMARY, Bench
 
 
 def compare(
@@ -36,7 +36,7 @@ def compare(
     Methods, seeds and samples can be added later. `train` explains the other arguments.
     """
     arms = parse_arms(methods)
-    check_seeds(seeds)
+    check_runs(seeds, samples)
     with Engine(Machine(workers=workers)) as engine:
         bench = Bench(
             dataset=dataset,
@@ -60,7 +60,7 @@ def compare(
             summary = {
                 "format": FORMAT,
                 "game": dataset.game,
-                "seeds": seeds,
+                "seeds": list(seeds),
                 "samples": samples,
                 "rows": [row for each in runs.values() for row in summarise(each)],
                 "baselines": _baselines(bench, folder),

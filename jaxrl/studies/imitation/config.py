@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from jaxrl.settings import require, setting, unknown
@@ -14,6 +14,7 @@ METHODS = (
     *("oreo", "ccil", "ccil-interactive", "crlr"),
 )
 VIEWS = ("clean", "confounded")
+PLAYED_VIEWS = ("same", *VIEWS, "both")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -114,6 +115,14 @@ def choice(kind: str, text: str, known: Iterable[str]) -> str:
     if name not in known:
         raise unknown(kind, text, known)
     return name
+
+
+def check_runs(seeds: Sequence[int], samples: int) -> None:
+    require(1 <= samples <= 1_000_000, f"samples must be from 1 to 1,000,000, got {samples}")
+    require(len(seeds), "name at least one seed")
+    for seed in seeds:
+        require(0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
+    require(len(set(seeds)) == len(seeds), "a seed is listed twice")
 
 
 def parse_arms(names: Iterable[str]) -> list[Arm]:

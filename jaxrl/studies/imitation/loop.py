@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -37,6 +38,7 @@ class Loop:
     batch_size: int
     learning_rate: float
     anneal: bool = False
+    max_part: int | None = None  # To save memory, take gradients on this many samples at a time.
     seed: int
     label: str = ""
     progress: bool = False
@@ -68,7 +70,9 @@ class Loop:
         if done >= total:
             return Fitted(jax.device_get(state[0]), figures)
 
-        saved_at = time.monotonic()
+        fewest = -(-batch_size // (self.max_part or batch_size))
+        parts = next(n for n in range(fewest, batch_size + 1) if batch_size % n == 0)
+        update, saved_at = functools.partial(_update, objective, parts), time.monotonic()
         bar = Progress(self.label, total, done=done, show=self.progress)
         with RunLog(folder, resume_step=done) as log, bar:
             for epoch in range(notes["epoch"] + 1, epochs + 1):
@@ -78,7 +82,7 @@ class Loop:
                     # Waiting here, and not sooner, lets the device work while we gather.
                     history[-1:] = jax.device_get(history[-1:])
                     rate = self.learning_rate * (1 - self.anneal * done / total)
-                    state, latest = _update(objective, rate, state, batch, key, done, done / total)
+                    state, latest = update(state, batch, key, done, done / total, rate)
                     history.append(latest)
                     done += 1
                     bar.update(done, f"epoch {epoch}/{epochs}")
@@ -108,20 +112,40 @@ def _initialise(objective: nn.Module, key: jax.Array, batch: Any) -> dict[str, A
     return dict(objective.init(key, batch, key, 0.0)["params"])
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
 def _update(
     objective: nn.Module,
-    learning_rate: float,
+    parts: int,
     state: tuple[Any, Any],
     batch: Any,
     key: jax.Array,
     step: int,
     progress: float,
+    learning_rate: float,
 ) -> tuple[tuple[Any, Any], dict[str, jax.Array]]:
-    def loss_of(params: Any) -> Any:
-        return objective.apply({"params": params}, batch, jax.random.fold_in(key, step), progress)
-
     params, moments = state
-    (loss, figures), gradients = jax.value_and_grad(loss_of, has_aux=True)(params)
+
+    def slopes(part: Any, key: jax.Array) -> Any:
+        def loss_of(params: Any) -> Any:
+            loss, figures = objective.apply({"params": params}, part, key, progress)
+            return loss, {"loss": loss, **figures}
+
+        return jax.grad(loss_of, has_aux=True)(params)
+
+    gradients, figures = _mean_over_parts(slopes, batch, jax.random.fold_in(key, step), parts)
     changes, moments = optax.adam(learning_rate).update(gradients, moments)
-    return (optax.apply_updates(params, changes), moments), {"loss": loss, **figures}
+    return (optax.apply_updates(params, changes), moments), figures
+
+
+def _mean_over_parts(function: Callable[..., Any], batch: Any, key: jax.Array, parts: int) -> Any:
+    """The mean of `function(part, key)` over equal parts of the batch, one after another."""
+    if parts == 1:
+        return function(batch, key)
+    split = jax.tree.map(lambda x: x.reshape(parts, -1, *x.shape[1:]), batch)
+    shapes = jax.eval_shape(function, jax.tree.map(lambda x: x[0], split), key)
+
+    def add(total: Any, inputs: Any) -> tuple[Any, None]:
+        return jax.tree.map(lambda t, x: t + x / parts, total, function(*inputs)), None
+
+    zeros = jax.tree.map(jnp.zeros_like, shapes)
+    return jax.lax.scan(add, zeros, (split, jax.random.split(key, parts)))[0]

@@ -173,11 +173,14 @@ class Learner:
         return loop.fit(objective, self._batch, epochs=epochs, folder=folder)
 
     def _loop(self, stage: str, stream: int) -> Loop:
+        # Whole batches through the original's networks would take several GB.
+        cramped = self.config.network == "original" and jax.default_backend() == "cpu"
         return Loop(
             size=len(self._rows),
             batch_size=self.config.batch_size,
             learning_rate=self.config.learning_rate,
             anneal=self.config.anneal,
+            max_part=32 if cramped else None,
             seed=derive_seed(self.seed, stream) % 2**31,
             label=self._label(stage),
             progress=self.progress,

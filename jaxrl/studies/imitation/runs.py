@@ -1,19 +1,27 @@
 """One run: train a method, save its checkpoints, and measure it. Every stage resumes."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint, save_agent
-from jaxrl.evaluation.plan import MAX_SAMPLES, plan_evaluation
+from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
-from jaxrl.settings import require, to_plain
-from jaxrl.studies.imitation.config import METHODS, PRESETS, VIEWS, Arm, Config, choice
+from jaxrl.settings import to_plain
+from jaxrl.studies.imitation.config import (
+    METHODS,
+    PLAYED_VIEWS,
+    PRESETS,
+    VIEWS,
+    Arm,
+    Config,
+    check_runs,
+    choice,
+)
 from jaxrl.studies.imitation.dataset import Dataset
 from jaxrl.studies.imitation.loop import STATE
 from jaxrl.studies.imitation.methods import Learner
@@ -35,11 +43,7 @@ class Bench:
     progress: bool
 
     def __post_init__(self) -> None:
-        choice("view", self.play_on, ("same", *VIEWS, "both"))
-        require(
-            1 <= self.samples <= MAX_SAMPLES,
-            f"samples must be from 1 to 1,000,000, got {self.samples}",
-        )
+        object.__setattr__(self, "play_on", choice("view", self.play_on, PLAYED_VIEWS))
         self.dataset.split(self.config.held_out)
 
     def settings(self, **more: Any) -> dict[str, Any]:
@@ -107,13 +111,6 @@ class Bench:
         return dataclasses.replace(agent, recipe=recipe, name=name)
 
 
-def check_seeds(seeds: Sequence[int]) -> None:
-    require(seeds, "name at least one seed")
-    for seed in seeds:
-        require(0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
-    require(len(set(seeds)) == len(seeds), "a seed is listed twice")
-
-
 def train(
     dataset: Dataset,
     output: files.PathLike,
@@ -136,7 +133,7 @@ def train(
         workers: Processes that play them; one per core by default, and 0 for this one.
     """
     arm = Arm(choice("method", method, METHODS), choice("view", train_on, VIEWS))
-    check_seeds([seed])
+    check_runs([seed], samples)
     folder = Path(output).expanduser()
     with Engine(Machine(workers=workers)) as engine:
         bench = Bench(

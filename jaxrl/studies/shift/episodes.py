@@ -34,11 +34,13 @@ class Episode(NamedTuple):
 
 
 class _Lane(NamedTuple):
+    """An episode in progress. Its arrays are NumPy's between calls of `_advance`."""
+
     state: worlds.State
     carry: Any
-    key: jax.Array  # [2] uint32
-    sums: jax.Array  # [6], in the order of `marks` in `_advance`.
-    start_q: jax.Array  # [2, A]
+    key: Any  # [2] uint32
+    sums: Any  # [6], in the order of `marks` in `_advance`.
+    start_q: Any  # [2, A]
 
 
 def play(
@@ -82,9 +84,9 @@ def _play_block(
     gamma, scale = oracle.GAMMA, 1.0
     if meaning is not None:
         gamma = meaning.head_gamma if meaning.value_is_last_head else meaning.gamma
-        scale = float(meaning.training_rewards(np.float64(family.reward))) / family.reward
+        scale = float(meaning.training_rewards(np.array(family.reward))) / family.reward
     # Which actions are optimal is the same for any discount below 1, so 0.99 judges that.
-    gammas = np.float32(list(dict.fromkeys([oracle.GAMMA, gamma])))
+    gammas = np.array(list(dict.fromkeys([oracle.GAMMA, gamma])), np.float32)
     solved = [_solve(family, _take(layouts, rows), gammas) for rows in _groups(everyone)]
     states, tables = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(keys)], *solved)
     lanes = _Lane(
@@ -94,7 +96,7 @@ def _play_block(
         np.zeros((len(keys), 6), np.float32),
         np.zeros((len(keys), 2, family.num_actions), np.float32),
     )
-    paths = [[start[None]] for start in np.uint8(layouts.start)]
+    paths = [[start[None]] for start in np.asarray(layouts.start, np.uint8)]
     player = _Player.of(agent)
     rule = jax.device_put((agent.params, float(agent.temperature), float(agent.epsilon), scale))
 
@@ -118,13 +120,14 @@ def _play_block(
     # A Q-network shows itself by a value that is always the largest of its logits.
     if not (gap <= 1e-6 * steps).all():
         q_error, lanes.start_q[:, 0] = np.full_like(bias, np.nan), np.nan
-    means = np.stack([optimal, bias, q_error], axis=1) / steps[:, None]
     return [
         Episode(
-            str(outcomes[i]),
-            float(score[i]),
-            np.concatenate(paths[i])[: steps[i] + 1],
-            *means[i].tolist(),
+            outcome=str(outcomes[i]),
+            score=float(score[i]),
+            path=np.concatenate(paths[i])[: steps[i] + 1],
+            agreement=optimal[i] / steps[i],
+            value_bias=bias[i] / steps[i],
+            q_error=q_error[i] / steps[i],
             start_q=lanes.start_q[i],
         )
         for i in everyone
@@ -205,10 +208,10 @@ def _advance(
 
     def one_step(lanes: _Lane, _: None) -> tuple[_Lane, jax.Array]:
         observations, keys = jax.vmap(look)(lanes)
-        (logits, value, _), carry = player.agent.apply(params, observations, lanes.carry)
-        value = jnp.full(LANES, jnp.nan) if value is None else value
-        predicted = (each.astype(jnp.float32) for each in (logits, value))
-        lanes = jax.vmap(act)(lanes._replace(carry=carry), tables, *predicted, keys)
+        prediction, carry = player.agent.apply(params, observations, lanes.carry)
+        value = jnp.full(LANES, jnp.nan) if prediction.value is None else prediction.value
+        logits, value = prediction.logits.astype(jnp.float32), value.astype(jnp.float32)
+        lanes = jax.vmap(act)(lanes._replace(carry=carry), tables, logits, value, keys)
         return lanes, lanes.state.position.astype(jnp.uint8)
 
     lanes, cells = jax.lax.scan(one_step, lanes, length=_STEPS_BETWEEN_REGROUPINGS)

@@ -13,7 +13,7 @@ from jaxrl.studies.shift.family import Family
 from jaxrl.studies.shift.layouts import Layout, draw_layout, require_complete
 
 
-class GridworldEnv(gymnasium.Env[np.ndarray, int]):
+class GridworldEnv(gymnasium.Env[np.ndarray, Any]):
     """Takes the fields of `Family` as keywords. `info["player_pos"]` is the player's (x, y).
 
     Every `reset` draws a new layout. With `fixed_layout`, only the first and seeded ones do.

@@ -4,7 +4,6 @@ import functools
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax.typing import ArrayLike
 
 from jaxrl.studies.shift import worlds
@@ -20,8 +19,8 @@ def optimal_q(family: Family, layout: Layout, *, gamma: ArrayLike = GAMMA) -> ja
     The first axis has length 1 in a world without a key.
     """
     shape = (1 + family.with_key, family.width, family.height, 4)
-    has_key, x, y, heading = np.indices(shape, np.int32).reshape(4, -1)
-    positions = np.stack([x, y], axis=1)
+    has_key, x, y, heading = jnp.indices(shape, jnp.int32).reshape(4, -1)
+    positions = jnp.stack([x, y], axis=1)
     won = jnp.all(positions == layout.goal, axis=1) & (has_key == family.with_key)
     over = won | layout.lava[x, y]
 
@@ -36,8 +35,9 @@ def optimal_q(family: Family, layout: Layout, *, gamma: ArrayLike = GAMMA) -> ja
         state, reward = worlds.step(family, state, a)
         return jnp.ravel_multi_index(_index(state), shape, mode="clip"), reward
 
+    actions = jnp.arange(family.num_actions)
     # [A, S]. Ended states lead to themselves and pay nothing, so their values stay 0.
-    successors, rewards = outcome(positions, heading, has_key, over, np.arange(family.num_actions))
+    successors, rewards = outcome(positions, heading, has_key, over, actions)
 
     def sweep(values: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         return jnp.max(rewards + gamma * values[0][successors], axis=0), values[0]

@@ -1,9 +1,11 @@
 """Learning curves, score against difficulty, predicted against true Q-values, and failures."""
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from jaxrl import files
@@ -64,7 +66,8 @@ def _difficulty(groups: runs.Groups, path: Path) -> None:
     reference = runs.published(groups)
     with figures.saved(path, size=(6.4, 3.8 + 0.2 * (len(groups) + len(reference)))) as figure:
         trained, shifted = figure.subplots(1, 2, sharey=True, width_ratios=(1, 4))
-        legend, ticks = {}, set()
+        legend: dict[str, Artist] = {}
+        ticks: set[float] = set()
         for (name, group), color in zip(groups.items(), itertools.cycle(figures.COLORS)):
             medians = {}
             for kind, tests in runs.by_difficulty(group).items():
@@ -91,14 +94,13 @@ def _difficulty(groups: runs.Groups, path: Path) -> None:
         figure.legend(legend.values(), [*legend], loc="outside lower center")
 
 
-def _extremes(evaluation: results.Evaluation) -> list[results.Test]:
+def _extremes(tests: Sequence[results.Test]) -> list[results.Test]:
     """The training kind, and the easiest and hardest shifts."""
-    tests = evaluation.tests
     return [tests[index] for index in sorted({0, min(1, len(tests) - 1), len(tests) - 1})]
 
 
 def _q_values(evaluation: results.Evaluation, path: Path) -> None:
-    tests = _extremes(evaluation)
+    tests = _extremes(evaluation.tests)
     with figures.saved(path, size=(0.6 + 3 * len(tests), 3.5)) as figure:
         panels = figure.subplots(1, len(tests), sharex=True, sharey=True, squeeze=False)[0]
         for axes, test in zip(panels, tests, strict=True):
@@ -111,7 +113,7 @@ def _q_values(evaluation: results.Evaluation, path: Path) -> None:
 
 
 def _failures(evaluation: results.Evaluation, path: Path) -> None:
-    tests = [test for test in evaluation.tests if test.failures]
+    tests = _extremes([test for test in evaluation.tests if test.failures])
     columns = max(len(test.failures) for test in tests)
     with figures.saved(path, size=(max(1.45 * columns + 0.3, 5), 1.6 * len(tests) + 0.3)) as figure:
         panels = figure.subplots(len(tests), columns, squeeze=False)

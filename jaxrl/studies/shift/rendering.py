@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from jaxrl.studies.shift import worlds
 
 # MiniGrid's colour codes: red, green, blue, purple, yellow, grey.
-_COLORS = np.uint8(
+_COLORS = np.array(
     [[204, 51, 51], [0, 158, 115], [0, 114, 178], [136, 68, 187], [230, 200, 40], [120, 120, 120]]
 )
 _FLOOR, _LINE, _LAVA, _INK = (246, 244, 238), (214, 211, 203), (232, 118, 56), (30, 30, 36)

@@ -82,7 +82,7 @@ def published(groups: Groups) -> dict[str, dict[float, float]]:
     """The published scores for those of the evaluated families that have any."""
     families = {run.evaluation.family for runs in groups.values() for run in runs if run.evaluation}
     return {
-        f"published, {family.game}": dict(zip(DIFFICULTIES, scores, strict=True))
+        f"published model-free, {family.game}": dict(zip(DIFFICULTIES, scores, strict=True))
         for family, scores in PUBLISHED.items()
         if family in families
     }

@@ -76,7 +76,7 @@ def move(
         direction, stride = heading, jnp.int32(1)
     stride = jnp.where(direction < 2, stride, -stride)
     position += jnp.where(direction % 2 == np.arange(2), stride, 0)
-    return jnp.clip(position, 0, np.int32([family.width - 1, family.height - 1])), heading
+    return jnp.clip(position, 0, jnp.array([family.width, family.height]) - 1), heading
 
 
 def observe(family: Family, state: State, key: jax.Array | None = None) -> jax.Array:

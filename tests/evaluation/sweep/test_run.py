@@ -79,6 +79,15 @@ def test_an_interrupted_sweep_resumes_and_can_be_extended(sweep, tmp_path):
     assert contents(tmp_path / "out") == contents(tmp_path / "whole") != {}
 
 
+def test_asking_for_fewer_episodes_keeps_the_longer_result(sweep, tmp_path):
+    run_sweep(sweep, HERE)
+
+    (cell,) = run_sweep(dataclasses.replace(sweep, samples=2), HERE)["cells"]
+
+    assert (cell["episodes"], cell["episodes_played"]) == (2, 0)
+    assert len(jaxrl.load_result(tmp_path / "out" / cell["folder"]).scores) == 3
+
+
 def test_a_damaged_episode_is_played_again(sweep, tmp_path):
     run_sweep(sweep, HERE)
     (tmp_path / "out/own/random/breakout/episode-000001.npz").write_text("oops")

@@ -46,6 +46,27 @@ def test_an_interrupted_fit_ends_with_the_same_bits_and_log(tmp_path, monkeypatc
     assert read_log(tmp_path / "cut") == read_log(tmp_path / "whole")
 
 
+def test_a_batch_taken_in_parts_gives_the_same_updates(tmp_path):
+    sizes = set()
+
+    class Slope(nn.Module):
+        @nn.compact
+        def __call__(self, batch, key, progress):
+            sizes.add(len(batch["x"]))
+            slope = self.param("slope", nn.initializers.zeros, ())
+            return ((slope * batch["x"] - batch["x"] ** 2) ** 2).mean(), {}
+
+    whole, in_parts = (
+        loop.Loop(size=12, batch_size=6, learning_rate=0.5, seed=0, max_part=most).fit(
+            Slope(), lambda rows: {"x": rows / 4}, epochs=3, folder=tmp_path / str(most)
+        )
+        for most in (None, 4)
+    )
+    assert sizes == {12, 6, 3} and whole.params["slope"] > 1
+    assert in_parts.params["slope"] == pytest.approx(whole.params["slope"], rel=1e-5)
+    assert in_parts.figures == pytest.approx(whole.figures, rel=1e-5)
+
+
 def test_a_diverged_fit_stops_and_saves_nothing(tmp_path):
     with pytest.raises(FloatingPointError, match="diverged in epoch 1"):
         fit(tmp_path, scale=1e30)

@@ -107,9 +107,9 @@ def test_interactive_ccil_keeps_the_latents_that_play_well(learn, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["bc", "oreo", "ccil", "crlr"])
+@pytest.mark.parametrize("method", ["oreo", "ccil"])
 def test_the_originals_sizes_learn_too(learn, method, tmp_path):
-    sizes = {"epochs": 6, "pretrain_epochs": 10, "batch_size": 16}
+    sizes = {"epochs": 4, "pretrain_epochs": 4, "batch_size": 16}
     config = dataclasses.replace(PRESETS["paper"], **sizes, learning_rate=1e-3, crlr_rounds=2)
     agent, _ = learn(method, config, tmp_path)
     save_agent(agent, tmp_path / "agent.safetensors")

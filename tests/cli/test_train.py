@@ -1,0 +1,88 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import jaxrl
+from jaxrl import training
+from tests.training.conftest import quick_compilation  # noqa: F401
+
+TINY = (
+    "--num_envs 2 --rollout-steps 16 --minibatch-size 32 --policy-epochs 1 --warmup-steps 5 "
+    "--hidden-units 8 --resolution 16 --tvf-heads 4 --step-cap 40 --workers 1"
+)
+
+
+def test_milestones_are_scored_as_the_evaluator_scores_the_checkpoint(cli, tmp_path):
+    command = ["train", "Breakout", tmp_path, *TINY.split(), "--steps", 96, "--samples", 2]
+
+    summary = json.loads(cli(*command, "--json").out)
+
+    assert list(tmp_path.glob(f"tensorboard/{summary['name']}/events.*"))
+    agent = jaxrl.load_agent(tmp_path)
+    assert (agent.game, agent.protocol.step_cap, agent.recipe.width) == ("breakout", 40, 16)
+    result = jaxrl.evaluate_agent(agent, samples=2, workers=0)
+    (last,) = summary["milestones"]
+    assert (last["mean"], last["warnings"]) == (result.mean, result.warnings)
+    assert training.read_log(tmp_path)[-1] == {"step": 96, "Performance/milestone": result.mean}
+
+    again = cli(*command)
+    assert f"96 steps: {result.mean:.1f}" in again.out and "truncated" in again.out
+    cli(*command, "--gamma", 0.5).refused("other settings", "gamma is 0.99, not 0.5")
+    assert jaxrl.load_agent(tmp_path).sha256 == agent.sha256
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes(cli, tmp_path):
+    command = ["train", "Pong", str(tmp_path), *TINY.split(), "--steps", "1600", "--samples", "0"]
+    killed = subprocess.Popen([sys.executable, "-m", "jaxrl", *command, "--milestones", "64"])
+    try:
+        while killed.poll() is None and not list(tmp_path.glob("milestones/step-*")):
+            time.sleep(0.005)
+    finally:
+        killed.kill()
+    assert killed.wait() == -signal.SIGKILL
+    before = training.read_log(tmp_path)[:2]
+
+    assert cli(*command, "--backend", "ale", "--workers", 2).code == 0
+
+    rows = training.read_log(tmp_path)
+    assert rows[:2] == before  # Their timings too, so these steps were not played again.
+    assert [row["step"] for row in rows] == list(range(32, 1601, 32))
+
+
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        ("Pnog", "did you mean 'pong'"),
+        ("Pong --steps 0", "steps must be from 1"),
+        ("Pong --seed -1", "seed must be from 0"),
+        ("Pong --samples -1", "samples must be from 0"),
+        ("Pong --workers 0", "workers must be at least 1"),
+        ("Pong --milestones 0", "milestones must be"),
+        ("Pong --learning-rate nan", "finite number"),
+        ("Pong --tvf-gamma 1.5", "tvf_gamma must be in"),
+        ("Pong --tvf-max-horizon 10", "from 2 to 11 heads"),
+        ("Pong --minibatch-size 100", "does not divide"),
+        ("Pong --preset tvf --num-envs 4096", "past the limit of 16"),
+        ("Pong --preset huge", "invalid choice"),
+        ("Pong --protocol dopamin", "did you mean 'dopamine'"),
+        ("Pong --protocol dopamine --backend envpool", "use --backend ale"),
+        ("Pong --mode 99", "has no mode 99"),
+        ("Pong --recipe ram", "use the mlp encoder"),
+        ("Pong --encoder nature --resolution 20", "at least 36×36"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, words, message):
+    game, *flags = words.split()
+    cli("train", game, tmp_path / "run", *flags).refused(message)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    cli("train", "Pong", tmp_path).refused("already holds other files")
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
