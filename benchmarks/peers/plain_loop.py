@@ -27,7 +27,8 @@ class Network(nn.Module):
 @jax.jit
 def act(params: dict, observations: jax.Array, key: jax.Array) -> tuple[jax.Array, jax.Array]:
     key, draw = jax.random.split(key)
-    return jax.random.categorical(draw, Network().apply(params, observations)), key
+    logits = jnp.asarray(Network().apply(params, observations))
+    return jax.random.categorical(draw, logits), key
 
 
 def main(checkpoint: str, episodes: int) -> None:

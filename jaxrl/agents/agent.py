@@ -109,7 +109,7 @@ class Agent:
                 where = jax.tree_util.keystr(path, simple=True, separator="/")
                 raise ValueError(f"{self.name} has NaN or infinite weights in {where}")
         logits, value, heads = self._shapes[0]
-        shape = getattr(logits, "shape", ())
+        shape: tuple[int, ...] = getattr(logits, "shape", ())
         require(len(shape) == 2 and shape[0] == 2, f"{self.name}: logits must be [batch, actions]")
         if self.value_meaning is not None:
             require(

@@ -22,7 +22,7 @@ def check_envpool(game: str, protocol: Protocol) -> None:
     """Refuse, saying why, what EnvPool cannot play exactly."""
     require(
         importlib.util.find_spec("envpool"),
-        "the envpool backend needs EnvPool: pip install 'jaxrl[envpool]', or use --backend ale",
+        "the envpool backend needs EnvPool: pip install envpool, or use --backend ale",
     )
     starts_with_fire = protocol.fire == "frame" and FIRE in protocol.action_codes(game)
     require(

@@ -122,7 +122,7 @@ class Multiverse:
                     max_steps=length,
                 )
 
-        origins = {}
+        origins: dict[State, tuple[int, Origin]] = {}
         for episode, reached in self._play("reaching states", tasks(), len(steps_by_episode)):
             require(
                 np.array_equal(episode.rewards, expected.pop(episode.index)),

@@ -15,7 +15,8 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # An abbreviation that works today would break when a later release adds a flag.
-        super().__init__(*args, **kwargs | {"allow_abbrev": False})
+        kwargs["allow_abbrev"] = False
+        super().__init__(*args, **kwargs)
 
     def parse_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
         words = [_hyphenate(word) for word in (sys.argv[1:] if args is None else args)]

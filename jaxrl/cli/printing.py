@@ -18,9 +18,10 @@ def print_summary(summary: dict[str, Any], *, verbose: bool) -> None:
     lengths = [row["length"] for row in summary["episodes"]]
     interval = summary["ci95"]
     print(f"{summary['agent']['name']} on {summary['game']}, seed {summary['seed']}")
+    rules = summary["protocol_name"] or _rules(summary["protocol"])
     lines = {
-        "Rules": f"{summary['protocol_name'] or _rules(summary['protocol'])}; temperature {summary['temperature']:g}, "
-        f"ε {summary['epsilon']:g}" + ("" if summary["precision"] == "float32" else "; bfloat16"),
+        "Rules": f"{rules}; temperature {summary['temperature']:g}, ε {summary['epsilon']:g}"
+        + ("" if summary["precision"] == "float32" else "; bfloat16"),
         "Episodes": f"{len(scores):,} ({summary['distinct_episodes']:,} distinct)",
         "Score": f"{_mean(summary['mean'], summary['stderr'])}, "
         f"from {min(scores):,.0f} to {max(scores):,.0f}",
@@ -83,7 +84,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 
 def _number(value: float | None) -> str:
-    return "–" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+    return "–" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
 
 
 def _interval(interval: Sequence[float] | None) -> str:

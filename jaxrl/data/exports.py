@@ -63,7 +63,7 @@ def write_minari(
         from minari.data_collector import EpisodeBuffer
         from minari.dataset.minari_storage import MinariStorage
     except ImportError:
-        raise ValueError("exporting to Minari needs: pip install 'jaxrl[minari]'") from None
+        raise ValueError("exporting to Minari needs: pip install 'minari[create,hdf5]'") from None
 
     episodes = _closed(trajectories)
     first = next(episodes, None)

@@ -43,10 +43,11 @@ def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
         return Agent(network=network, params={}, name=name, game=rom_id, recipe=RECIPES["ram"])
     if own_code.is_reference(name):
         agent = own_code.import_agent(name, rom_id)
+    elif name in bundled_agents():
+        agent = dataclasses.replace(read_checkpoint(bundled_agents()[name]), name=name, source=None)
     else:
-        file = bundled_agents().get(name) or find_checkpoint(Path(path).expanduser())
-        source = None if name in bundled_agents() else str(file.absolute())
-        agent = dataclasses.replace(_read(file, rom_id), source=source)
+        file = find_checkpoint(Path(path).expanduser())
+        agent = dataclasses.replace(_read(file, rom_id), source=str(file.absolute()))
     if rom_id not in (None, agent.game):
         moved = (f"It was made for {agent.game}, and plays {rom_id} here.",) if agent.game else ()
         agent = dataclasses.replace(agent, game=rom_id, notes=agent.notes + moved)

@@ -1,12 +1,8 @@
 """Results, training logs and score tables, as tables, figures and a page."""
 
-import importlib
-from typing import Any
+from jaxrl.lazy import lazy_names
 
-__all__ = ["Report", "make_report"]
+_HOMES = {"Report": "document", "make_report": "document"}
 
-
-def __getattr__(name: str) -> Any:
-    if name in __all__:
-        return getattr(importlib.import_module("jaxrl.report.document"), name)
-    raise AttributeError(f"module 'jaxrl.report' has no attribute {name!r}")
+__all__ = [*_HOMES]
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

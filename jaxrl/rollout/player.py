@@ -76,7 +76,7 @@ class Player:
         except RuntimeError:
             devices = []
         extra = {"gpu": "cuda"}.get(kind, kind)
-        require(devices, f"JAX finds no {kind.upper()} here; it needs one, and jaxrl[{extra}]")
+        require(devices, f"JAX finds no {kind.upper()} here; it needs one, and the {extra} extra")
         require(number < len(devices), f"there is no {kind}:{number}; JAX finds {len(devices)}")
         return devices[number]
 

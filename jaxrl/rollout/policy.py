@@ -38,7 +38,8 @@ class Policy:
         size = sum(np.size(leaf) for leaf in jax.tree.leaves(agent.params))
         params = jax.device_put(agent.params, device)
         fold = device.platform == "cpu" and size <= _MOST_CONSTANTS
-        self._constants, self._arguments = (params, None) if fold else (None, params)
+        self._constants: Any = params if fold else None
+        self._arguments: Any = None if fold else params
         self._device = device
         leaves, self._carry_tree = jax.tree.flatten(agent.initial_carry(1))
         self.first_carry = [np.asarray(leaf)[0] for leaf in leaves]
@@ -80,7 +81,7 @@ class Policy:
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
         weights = self._constants if params is None else params
         apply = tuned(functools.partial(self.agent.apply, weights), bfloat16=self._bfloat16)
-        prediction, carry = apply(observations, self._carry_tree.unflatten(carry))
+        prediction, carry = apply(observations, jax.tree.unflatten(self._carry_tree, carry))
         # XLA drops whatever is not returned: for a dual agent, a whole network.
         wanted = [part for part in prediction[1:] if part is not None and values]
         predicted = jnp.column_stack([jnp.zeros((len(observations), 0)), *wanted])

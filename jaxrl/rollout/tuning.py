@@ -39,13 +39,14 @@ def tuned(function: Callable[..., Any], *, bfloat16: bool = False) -> Callable[.
         for equation in jaxpr.eqns:
             primitive, inputs = equation.primitive, [read(atom) for atom in equation.invars]
             params = primitive.get_bind_params(equation.params)
+            outputs: Any
             if primitive in (_DOT, _CONV) and all(x.dtype == jnp.float32 for x in inputs):
                 outputs = _product(primitive, *inputs, params=params, bfloat16=bfloat16)
             else:
                 outputs = primitive.bind(*inputs, **params)
             outputs = outputs if primitive.multiple_results else [outputs]
             known |= zip(equation.outvars, outputs, strict=True)
-        return jax.tree.structure(shapes).unflatten(map(read, jaxpr.outvars))
+        return jax.tree.unflatten(jax.tree.structure(shapes), map(read, jaxpr.outvars))
 
     return rewritten
 

@@ -1,9 +1,7 @@
 """PPO with truncated value heads, and the pure functions and logging it is built from."""
 
-import importlib
-from typing import Any
+from jaxrl.lazy import lazy_names
 
-# Names resolve on first use, so that `jaxrl train --help` does not load JAX.
 _HOMES = {
     "PRESETS": "settings",
     "TrainSettings": "settings",
@@ -19,13 +17,4 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

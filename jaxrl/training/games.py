@@ -60,7 +60,7 @@ def open_games(
 
 def _envpool_obstacle(game: str, protocol: Protocol, recipe: Recipe) -> str | None:
     if not importlib.util.find_spec("envpool"):
-        return "EnvPool is not installed (pip install 'jaxrl[envpool]')"
+        return "EnvPool is not installed (pip install envpool)"
     pictures = recipe.source == "screen" and recipe.pool and recipe.resize == "area"
     colours = (recipe.colour, recipe.colour_at) in (
         ("ale_grey", "before_pool"),

@@ -46,7 +46,7 @@ def tvf_targets(
     rewards: jax.Array,  # [T]
     ended: jax.Array,  # [T] bool
     values: jax.Array,  # [T + 1, K]
-    horizons: jax.Array,  # [K] int, increasing.
+    horizons: jax.typing.ArrayLike,  # [K] int, increasing.
     n_steps: jax.Array,  # [K, S] int; S values of n for each head.
     *,
     gamma: float,

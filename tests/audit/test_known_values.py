@@ -94,7 +94,6 @@ def test_intervals_cover_the_true_bias_95_times_in_100(engine):
         errors = (multiverse.predicted - multiverse.true)[:, 0]
         naively.append(abs(errors.mean() - 0.1) <= 2.01 * errors.std(ddof=1) / 50**0.5)
     coverage = np.mean(covered, axis=0)
-    print(coverage, np.mean(naively))
     assert ((coverage >= 0.91) & (coverage <= 0.98)).all(), coverage
     assert np.mean(naively) < 0.88  # An interval that ignored episodes would fail here.
 

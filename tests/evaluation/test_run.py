@@ -116,5 +116,5 @@ def test_envpool_is_optional(agent, monkeypatch):
     find = importlib.util.find_spec
     monkeypatch.setattr(importlib.util, "find_spec", lambda n: None if n == "envpool" else find(n))
     assert jaxrl.evaluate_agent(agent, samples=1, **QUICK).summary["backend"] == "ale"
-    with pytest.raises(ValueError, match=r"jaxrl\[envpool\]"):
+    with pytest.raises(ValueError, match="pip install envpool"):
         jaxrl.evaluate_agent(agent, backend="envpool")

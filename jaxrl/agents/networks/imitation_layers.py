@@ -77,10 +77,12 @@ class Decoder(nn.Module):
     def __call__(self, x: jax.Array, like: jax.Array) -> jax.Array:
         x = ResidualStack(name="residual")(_Conv(128, (3, 3), name="conv")(x))
         # Flax pads the dilated input: by kernel - 1 - PyTorch's padding, plus any extra row.
-        x = nn.relu(_Deconv(128, (3, 3), 1, [(2, 2)] * 2, name="deconv0")(x))
-        x = nn.relu(_Deconv(64, (4, 4), 2, [(2, 3)] * 2, name="deconv1")(x))
-        x = nn.relu(_Deconv(32, (4, 4), 2, [(2, 2)] * 2, name="deconv2")(x))
-        return jnp.moveaxis(_Deconv(like.shape[1], (4, 4), 2, [(2, 2)] * 2, name="out")(x), -1, 1)
+        x = nn.relu(_Deconv(128, (3, 3), (1, 1), [(2, 2)] * 2, name="deconv0")(x))
+        x = nn.relu(_Deconv(64, (4, 4), (2, 2), [(2, 3)] * 2, name="deconv1")(x))
+        x = nn.relu(_Deconv(32, (4, 4), (2, 2), [(2, 2)] * 2, name="deconv2")(x))
+        return jnp.moveaxis(
+            _Deconv(like.shape[1], (4, 4), (2, 2), [(2, 2)] * 2, name="out")(x), -1, 1
+        )
 
 
 class BetaEncoder(nn.Module):

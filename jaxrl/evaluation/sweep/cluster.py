@@ -102,7 +102,7 @@ def _connect(address: str, machine: Machine) -> tuple[Any, bool]:
     try:
         import ray
     except ImportError:
-        raise ValueError("--ray needs Ray: pip install 'jaxrl[ray]'") from None
+        raise ValueError("--ray needs Ray: pip install ray") from None
     if ray.is_initialized():
         return ray, False
     # Ray's messages go to standard output, which belongs to the summary.

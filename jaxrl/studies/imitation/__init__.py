@@ -1,10 +1,6 @@
-"""Is the imitator copying its last action? Confounded behavioural cloning, remedies and a probe.
+"""Is the imitator copying its last action? Confounded cloning, remedies and a probe."""
 
-The package's names load on first use.
-"""
-
-import importlib
-from typing import Any
+from jaxrl.lazy import lazy_names
 
 _HOMES = {
     "Config": "config",
@@ -17,9 +13,4 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

@@ -39,7 +39,8 @@ def probe(agent: Agent, dataset: Dataset, rows: np.ndarray | None = None) -> Pro
 
     def under_each_digit(some: np.ndarray) -> np.ndarray:
         stacks = dataset.observations(some, clean)
-        return np.column_stack([choose(digits.draw(stacks, [a] * len(some))) for a in actions])
+        drawn = (digits.draw(stacks, np.full(len(some), action)) for action in actions)
+        return np.column_stack([choose(frames) for frames in drawn])
 
     choices = in_batches(under_each_digit, rows)  # [frames, drawn action]
     previous = dataset.samples.previous_actions[rows, None]

@@ -1,9 +1,7 @@
 """Acting under moral uncertainty: theories, each with its own reward, vote on every action."""
 
-import importlib
-from typing import Any
+from jaxrl.lazy import lazy_names
 
-# Names resolve on first use, so that `jaxrl vote --help` and the solver do not load JAX.
 _HOMES = {
     "MapSettings": "config",
     "PreferenceSettings": "config",
@@ -18,13 +16,4 @@ _HOMES = {
 }
 
 __all__ = [*_HOMES]
-
-
-def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)
