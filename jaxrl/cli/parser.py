@@ -9,6 +9,9 @@ from typing import Any, NoReturn, get_type_hints
 
 from jaxrl import settings
 
+# Settings that keep the name their field of study knows also take the other commands' flag.
+_SHARED_FLAGS = {"num_envs": ("--envs",), "nenvs": ("--envs",)}
+
 
 class Parser(argparse.ArgumentParser):
     """Takes flags with hyphens or underscores, and raises ValueError for a bad command line."""
@@ -74,6 +77,7 @@ def add_settings(
         bare: dict[str, Any] = {"nargs": "?", "const": True} if hints[field.name] is bool else {}
         parser.add_argument(
             "--" + field.name.replace("_", "-"),
+            *_SHARED_FLAGS.get(field.name, ()),
             type=typed(hints[field.name]),
             default=argparse.SUPPRESS,
             metavar=settings.placeholder(hints[field.name]),

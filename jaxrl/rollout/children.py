@@ -76,6 +76,8 @@ def portable(error: Exception) -> Exception:
     """A copy of `error` that any process can unpickle, with the child's traceback as a note."""
     if isinstance(error, ValueError):
         copy: Exception = ValueError(str(error))
+    elif type(error) is RuntimeError:  # Such as the obituary of a child's own child.
+        copy = RuntimeError(str(error))
     else:
         copy = RuntimeError(f"a worker failed: {type(error).__name__}: {error}")
     copy.add_note("".join(traceback.format_exception(error)))

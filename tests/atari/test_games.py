@@ -22,7 +22,7 @@ def test_every_gymnasium_id_names_its_own_rom():
     import gymnasium
 
     gymnasium.register_envs(ale_py)
-    specs = [spec for spec in gymnasium.registry.values() if "game" in spec.kwargs]
+    specs = [spec for spec in gymnasium.registry.values() if "ale_py" in str(spec.entry_point)]
     assert {spec.kwargs["game"] for spec in specs} == set(games())
     assert all(resolve_game(spec.id) == spec.kwargs["game"] for spec in specs)
     assert set(stats.suite_games("atari-57")) < set(games())

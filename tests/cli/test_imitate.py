@@ -8,8 +8,8 @@ import jaxrl
 from jaxrl.data.result import load_result
 from jaxrl.rollout.machine import Machine
 from jaxrl.studies.imitation import comparison, methods, runs
+from tests.compiling import quick_compilation  # noqa: F401
 from tests.studies.imitation import toy
-from tests.studies.imitation.toy import quick_compilation  # noqa: F401
 
 SETTINGS = toy.SETTINGS | {"epochs": 1, "pretrain_epochs": 1, "samples": 1}
 SMALL = [f"--{name}={value}" for name, value in SETTINGS.items()]

@@ -9,7 +9,7 @@ from jaxrl import load_agent
 from jaxrl.cli.main import main
 from jaxrl.studies.shift import training
 from jaxrl.training.logs import read_log
-from tests.studies.shift.compiling import quick_compilation  # noqa: F401
+from tests.compiling import quick_compilation  # noqa: F401
 
 # One small setup throughout, so that everything is compiled once.
 SAMPLES = ["--samples", "40"]

@@ -8,7 +8,7 @@ import pytest
 
 import jaxrl
 from jaxrl import training
-from tests.training.conftest import quick_compilation  # noqa: F401
+from tests.compiling import quick_compilation  # noqa: F401
 
 TINY = (
     "--num_envs 2 --rollout-steps 16 --minibatch-size 32 --policy-epochs 1 --warmup-steps 5 "
@@ -67,7 +67,7 @@ def test_a_killed_run_resumes(cli, tmp_path):
         ("Pong --tvf-gamma 1.5", "tvf_gamma must be in"),
         ("Pong --tvf-max-horizon 10", "from 2 to 11 heads"),
         ("Pong --minibatch-size 100", "does not divide"),
-        ("Pong --preset tvf --num-envs 4096", "past the limit of 16"),
+        ("Pong --preset tvf --envs 4096", "past the limit of 16"),
         ("Pong --preset huge", "invalid choice"),
         ("Pong --protocol dopamin", "did you mean 'dopamine'"),
         ("Pong --protocol dopamine --backend envpool", "use --backend ale"),

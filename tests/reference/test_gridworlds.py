@@ -12,8 +12,8 @@ from jaxrl.studies.shift import Family, observe, optimal_q, step
 from jaxrl.studies.shift.layouts import Layout
 from jaxrl.studies.shift.worlds import begin
 from tests import references
+from tests.compiling import quick_compilation  # noqa: F401
 from tests.studies.shift import slow
-from tests.studies.shift.compiling import quick_compilation  # noqa: F401
 
 DRAWS, STANDARD_ERRORS = 6000, 4.5
 

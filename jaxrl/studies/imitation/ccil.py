@@ -38,4 +38,5 @@ def search_mask(
         masks[episode] = rng.random(num_latents) < expit(weights / temperature)
         rewards[episode] = play(episode, masks[episode])
         weights, _ = fit_ridge(masks[: episode + 1], rewards[: episode + 1])
-    return Search(weights > 0, masks, rewards)
+    # A weight of 0 is no evidence against a latent. If every try scores the same, all are kept.
+    return Search(weights >= 0, masks, rewards)

@@ -1,1 +1,1 @@
-from tests.studies.imitation.toy import quick_compilation  # noqa: F401
+from tests.compiling import quick_compilation  # noqa: F401

@@ -90,20 +90,25 @@ def test_oreo_can_play_on_quantised_features(learn):
 
 
 def test_interactive_ccil_keeps_the_latents_that_play_well(learn, monkeypatch):
-    """A stand-in game scores each agent by its accuracy."""
+    """A stand-in game scores each agent by its accuracy, less a point if it keeps latent 0."""
     tried = []
 
     def play_episodes(plan, engine, indices):
         tried.append(plan.agent.params["params"]["mask"])
-        yield type("Episode", (), {"score": 42 * unseen_accuracy(plan.agent) - 21})
+        yield type("Episode", (), {"score": 42 * unseen_accuracy(plan.agent) - 21 - tried[-1][0]})
 
     monkeypatch.setattr(methods, "play_episodes", play_episodes)
     agent, figures = learn("ccil-interactive", dataclasses.replace(toy.CONFIG, search_episodes=8))
     rewards, mask = np.array(figures["search"]["rewards"]), agent.params["params"]["mask"]
-    np.testing.assert_array_equal(mask, ccil.fit_ridge(np.array(tried), rewards)[0] > 0)
+    np.testing.assert_array_equal(mask, ccil.fit_ridge(np.array(tried), rewards)[0] >= 0)
     assert np.flatnonzero(mask).tolist() == figures["search"]["kept"]
-    assert len(rewards) == 8 and unseen_accuracy(agent) >= 0.9
+    assert len(rewards) == 8 and not mask[0] and unseen_accuracy(agent) >= 0.9
     assert rewards.max() == pytest.approx((21 + 20.7) / (14.6 + 20.7), abs=0.1)
+
+
+def test_a_search_in_which_every_mask_scores_the_same_drops_nothing():
+    search = ccil.search_mask(lambda *_: -21.0, 50, episodes=5, temperature=10, seed=0)
+    assert search.mask.all()
 
 
 @pytest.mark.slow

@@ -2,9 +2,7 @@
 
 import gzip
 
-import jax
 import numpy as np
-import pytest
 
 from jaxrl.atari.protocol import Protocol
 from jaxrl.data.trajectories import Trajectory, demonstrations
@@ -20,14 +18,6 @@ SETTINGS = {
     **{"search_episodes": 2, "crlr_rounds": 2, "crlr_steps": 2},
 }
 CONFIG = Config(**SETTINGS)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
 
 
 def episodes(count=4, length=32, seed=0):

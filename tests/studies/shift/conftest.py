@@ -1,7 +1,7 @@
 import jax
 import pytest
 
-from tests.studies.shift.compiling import quick_compilation  # noqa: F401
+from tests.compiling import quick_compilation  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
