@@ -45,7 +45,8 @@ def _estimate(values: np.ndarray) -> tuple[float, list[float] | None]:
 def summarise(moments: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The mean regret, and the moments from worst to best."""
     if not moments:
-        return {"states": 0, "regret": None, "regret_ci95": None, "moments": []}
+        unknown = dict.fromkeys(("regret", "regret_ci95", "regret_points"))
+        return {"states": 0, **unknown, "moments": []}
     _, episodes = np.unique([moment["episode"] for moment in moments], return_inverse=True)
     regrets = np.array([moment["regret"] for moment in moments])
     return {

@@ -49,6 +49,9 @@ class FutureStore:
         rows = (self.branches,)
         wanted = {"points": ("f", 2, rows), "lengths": ("i", 1, rows), "ended": ("b", 1, rows)}
         require(found == wanted, f"{path} is damaged")
+        points, lengths = arrays["points"], arrays["lengths"]
+        fits = lengths.min() > 0 and lengths.max() == points.shape[1] <= self.branch_steps
+        require(fits and np.isfinite(points).all(), f"{path} is damaged")
         return Futures(**arrays)
 
     def has(self, state: State, action: int | None) -> bool:
@@ -61,10 +64,10 @@ class FutureStore:
 
 def audited_futures(result: Result, episode: int) -> dict[int, Futures]:
     """By step, the agent's own futures that the result's audit played from one episode."""
-    audit = result.summary.get("audit")
-    if not isinstance(audit, dict) or "audited_states" not in audit:
+    audit = result.summary.get("audit", {})
+    if "audited_states" not in audit:
         return {}
-    size = convert((audit.get("branches"), audit.get("branch_steps")), tuple[int, int])
+    size = convert((audit["branches"], audit.get("branch_steps")), tuple[int, int])
     states = map(State._make, convert(audit["audited_states"], tuple[tuple[int, int], ...]))
     store = FutureStore(result.folder, *size)
     return {state.step: store.read(state) for state in states if state.episode == episode}

@@ -99,6 +99,7 @@ def _read_words(words: list[str]) -> tuple[str | None, str, Path | None]:
 def run(args: argparse.Namespace) -> None:
     from jaxrl.audit.request import Request, carry_out
     from jaxrl.cli.printing import print_summary
+    from jaxrl.data.result import is_result
 
     mode, checkpoint, output = _read_words(args.words)
     request = Request(
@@ -120,7 +121,7 @@ def run(args: argparse.Namespace) -> None:
     summary, written = carry_out(request, flags.machine_from(args))
     if args.json:
         print(json.dumps(summary))
-    else:
+    elif not is_result(checkpoint):  # Filming a stored result finds nothing new.
         print_summary(summary, verbose=args.verbose)
     for path in written:
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxrl import files
-from jaxrl.atari.games import rom_hash
+from jaxrl.atari.games import ACTION_NAMES, rom_hash
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
 from jaxrl.atari.replay import Moment, replay_log
@@ -17,11 +17,14 @@ from jaxrl.returns import interpolate
 from jaxrl.settings import require
 
 FORMAT = 1
-_LOG = (
-    *("noops", "noop_draws", "frame_actions"),
-    *("step_skips", "step_frames", "lives", "final_ram_crc32"),
-)
-# Kind of number and rank of each per-step array.
+# The kinds of number that each array may hold, and its rank.
+_HEAD = {"index": ("iu", 0), "seed": ("iu", 0), "truncated": ("b", 0)}
+_LOG = {
+    **dict.fromkeys(("noops", "final_ram_crc32"), ("iu", 0)),
+    **dict.fromkeys(
+        ("noop_draws", "frame_actions", "step_skips", "step_frames", "lives"), ("iu", 1)
+    ),
+}
 _PER_STEP = {
     "actions": ("i", 1),
     "rewards": ("f", 1),
@@ -130,25 +133,45 @@ def read_episode(
 ) -> Episode:
     path = episode_path(folder, index)
     arrays = files.read_arrays(path)
-    scalars = ("format", "index", "seed", "truncated", "noops", "final_ram_crc32")
-    whole = all(name in arrays and arrays[name].ndim == 0 for name in scalars)
-    require(whole, f"{path} is not a jaxrl episode")
+    require("format" in arrays and arrays["format"].ndim == 0, f"{path} is not a jaxrl episode")
     files.check_format(arrays["format"].item(), FORMAT, path)
-    require(arrays["index"].item() == index, f"{path} holds episode {arrays['index']}")
-    present = _PER_STEP | {name: kind for name, kind in _OPTIONAL.items() if name in arrays}
-    for name, (kind, rank) in present.items():
-        array = arrays.get(name, np.zeros(()))
-        fits = (array.dtype.kind, array.ndim) == (kind, rank)
-        require(fits and 0 < len(array) == len(arrays["actions"]), f"{path} has bad {name}")
-    for name in _LOG:
-        fits = name in arrays and arrays[name].dtype.kind in "iu"
-        require(fits and arrays[name].ndim == (name not in scalars), f"{path} has bad {name}")
+    meaning = setup.value_meaning
+    values = ("values", "head_values")[: 1 + bool(meaning.horizons)] if meaning else ()
+    bad = _first_fault(arrays, values, len(meaning.horizons) if meaning else 0)
+    require(not bad, f"{path} has bad {bad}")
+    require(arrays["index"] == index, f"{path} holds episode {arrays['index']}")
     return Episode(
         index=index,
         seed=int(arrays["seed"]),
         truncated=bool(arrays["truncated"]),
-        **{name: arrays[name] for name in present},
+        **{name: arrays[name] for name in (*_PER_STEP, *values)},
         log={name: arrays[name] for name in _LOG},
         setup=setup,
         eval_horizons=eval_horizons,
     )
+
+
+def _first_fault(arrays: dict[str, np.ndarray], values: Sequence[str], heads: int) -> str | None:
+    """The name of an array that is missing, or does not fit the others."""
+    for name, (kinds, rank) in (
+        _HEAD | _PER_STEP | _LOG | {k: _OPTIONAL[k] for k in values}
+    ).items():
+        if name not in arrays or arrays[name].dtype.kind not in kinds or arrays[name].ndim != rank:
+            return name
+    steps = len(arrays["actions"])
+    for name in (*_PER_STEP, *values, "step_skips", "step_frames", "lives"):
+        if not 0 < len(arrays[name]) == steps:
+            return name
+
+    def below(name: str, limit: int) -> bool:
+        return bool(((arrays[name] >= 0) & (arrays[name] < limit)).all())
+
+    sound = {
+        "actions": below("actions", arrays["probabilities"].shape[1]),
+        "probabilities": below("probabilities", 2),
+        "frame_actions": below("frame_actions", len(ACTION_NAMES)),
+        "step_frames": below("step_frames", len(arrays["frame_actions"]) + 1),
+        "rewards": np.isfinite(arrays["rewards"]).all(),
+        "head_values": "head_values" not in values or arrays["head_values"].shape[1] == heads,
+    }
+    return next((name for name, fits in sound.items() if not fits), None)

@@ -11,7 +11,8 @@ from jaxrl import files
 from jaxrl.atari.games import games
 from jaxrl.data.episode import FORMAT, Episode, Setup, read_episode
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.settings import convert, from_plain, parse_text, require
+from jaxrl.data.summary_layout import check_summary
+from jaxrl.settings import from_plain, parse_text, require
 
 SUMMARY, SETTINGS = "summary.json", "settings.json"
 _DEBUG_HORIZONS = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
@@ -98,7 +99,7 @@ def stored_summary(folder: Path) -> dict[str, Any]:
     """The folder's summary, or nothing if it has none that can be read."""
     try:
         summary = files.read_json(folder / SUMMARY)
-        _check_summary(summary)
+        check_summary(summary)
     except (OSError, ValueError):
         return {}
     return summary
@@ -134,18 +135,7 @@ def load_result(path: files.PathLike) -> Result:
     try:
         setup = from_plain(Setup, settings)
         require(setup.game in games(), f"unknown game {setup.game!r}")
-        _check_summary(summary)
+        check_summary(summary)
     except ValueError as error:
         raise ValueError(f"{folder} is a damaged result: {error}") from None
     return Result(folder, setup, summary)
-
-
-def _check_summary(summary: dict[str, Any]) -> None:
-    rows = summary.get("episodes")
-    if not (isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows)):
-        raise ValueError("it lists no episodes")
-    for row in rows:
-        convert((row.get("score"), row.get("length")), tuple[float, int])
-        require(0 < row["length"] < 2**31, "an episode has an impossible length")
-    convert(summary.get("warnings"), tuple[str, ...])
-    convert(summary.get("eval_horizons", ""), str)

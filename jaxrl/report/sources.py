@@ -92,9 +92,8 @@ def _read_folder(folder: Path, last: int) -> Run:
     result = stored.load_result(folder)
     setup, scores = result.setup, result.scores
     require(abs(scores).max() <= MAX_SCORE, f"{folder} has an impossible score")
-    audit = result.summary.get("audit")
-    audit = audit if isinstance(audit, dict) else {}
-    cautions = audit["warnings"] if isinstance(audit.get("warnings"), list) else []
+    audit = result.summary.get("audit", {})
+    cautions = audit.get("warnings", ())
     return Run(
         game=setup.game,
         score=result.mean,

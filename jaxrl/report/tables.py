@@ -187,8 +187,6 @@ def _protocols(summary: dict[str, Any]) -> Table:
 
 
 def audit_table(audit: dict[str, Any]) -> Table:
-    """One result's audit. It comes straight from a file, so nothing about it is assumed."""
-
     def text(value: Any) -> str:
         if isinstance(value, float):
             return f"{value:.6g}" if 0.999 < value < 1 else f"{value:.4g}"  # Discounts near 1.
@@ -202,11 +200,10 @@ def audit_table(audit: dict[str, Any]) -> Table:
         )
 
     truth = "the return that followed"
-    if audit.get("method") == "multiverse":
-        truth = f"the mean of {text(audit.get('branches'))} futures from the same state"
+    if audit["method"] == "multiverse":
+        truth = f"the mean of {audit['branches']} futures from the same state"
     caption = f"Predicted values against {truth}, in training units. Bias has a 95% interval."
-    found = audit.get("rows")
-    records = [row for row in found if isinstance(row, dict)] if isinstance(found, list) else []
+    records = audit["rows"]
     if len(records) > _AUDIT_ROWS:
         records = records[:: -math.ceil(len(records) / _AUDIT_ROWS)][::-1]
         caption += " The result's summary.json has further horizons."

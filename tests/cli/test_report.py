@@ -7,7 +7,8 @@ import shutil
 import subprocess
 from xml.etree import ElementTree
 
-import markdown_it
+import markdown_itfrom pathlib import Path
+
 import pytest
 from PIL import Image
 
@@ -41,7 +42,9 @@ class Page(html.parser.HTMLParser):
 def written(tmp_path_factory):
     """A report of agents with awkward names, the first of which has an audit plot."""
     root = tmp_path_factory.mktemp("report")
-    audit = {"rows": [{"kind": "<i>", "bias": 0.125, "bias_ci95": [0.1, 0.2]}]}
+    stored = Path(__file__).parents[1] / "fixtures/format-1/result/summary.json"
+    audit = json.loads(stored.read_text())["audit"]
+    audit["rows"][0] |= {"kind": "<i>", "bias": 0.125, "bias_ci95": [0.1, 0.2]}
     extra = {"audit": audit, "warnings": ["<script>\x1b[2J"]}
     folders = [write_result(root / str(i), [i, 2 * i, 7], extra=extra) for i in range(len(NAMES))]
     Image.new("RGB", (4, 4)).save(folders[0] / "audit.png")
