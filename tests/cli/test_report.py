@@ -5,10 +5,10 @@ import json
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
-import markdown_itfrom pathlib import Path
-
+import markdown_it
 import pytest
 from PIL import Image
 
