@@ -23,6 +23,8 @@ _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
 _SUFFIX = re.compile(r"([-_]ram)?([-_]?(noframeskip|deterministic))?([-_]v\d+)?$", re.IGNORECASE)
 _ALIASES = {"montezumasrevenge": "montezuma_revenge", "upanddown": "up_n_down"}
 
+_unplayed: dict[str, Any] = {}  # Emulators that `cartridge` only read from. Each saves a load.
+
 
 @functools.cache
 def _rom_folder() -> Path:
@@ -72,6 +74,8 @@ def load_emulator(game: str) -> Any:
     """A fresh ALE with no randomness or frame skipping of its own. Takes about 75 ms."""
     import ale_py
 
+    if game in _unplayed:
+        return _unplayed.pop(game)
     require(game in games(), f"{game!r} is not a ROM id")
     rom = _rom_folder() / f"{game}.bin"
     require(ale_py.ALEInterface.isSupportedROM(rom), f"{rom} is damaged; reinstall ale-py")
@@ -96,7 +100,7 @@ class Cartridge:
 
 @functools.cache
 def cartridge(game: str) -> Cartridge:
-    emulator = load_emulator(game)
+    emulator = _unplayed[game] = load_emulator(game)
     return Cartridge(
         minimal_actions=tuple(action.value for action in emulator.getMinimalActionSet()),
         legal_actions=tuple(action.value for action in emulator.getLegalActionSet()),
