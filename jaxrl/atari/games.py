@@ -21,6 +21,8 @@ NOOP, FIRE = 0, 1
 # ale-py ships these two-player ROMs, but exits the process if asked to load one.
 _UNPLAYABLE = {"combat", "joust", "maze_craze", "warlords"}
 _SUFFIX = re.compile(r"([-_]ram)?([-_]?(noframeskip|deterministic))?([-_]v\d+)?$", re.IGNORECASE)
+_NUMBERED = re.compile(r"[-_. ]\d+$")
+_MAX_GAME_LETTERS = 48
 _ALIASES = {"montezumasrevenge": "montezuma_revenge", "upanddown": "up_n_down"}
 
 _unplayed: dict[str, Any] = {}  # Emulators that `cartridge` only read from. Each saves a load.
@@ -52,15 +54,44 @@ def split_suffix(name: str) -> tuple[str, str]:
     return bare[: match.start()], match.group()
 
 
+@functools.cache
+def _spellings() -> dict[str, str]:
+    return {_squash(game): game for game in games()} | _ALIASES
+
+
+def _spelled(name: str) -> str | None:
+    return _spellings().get(_squash(split_suffix(name)[0]))
+
+
+def game_spans(text: str) -> list[tuple[int, int, str]]:
+    """Start, end and ROM id of each run of whole words in `text` that spells a game, best first.
+
+    `pong` is not in `sponge`, but is in `PongDQN`. The longest is best, unless it ends in a number
+    of its own: `Pitfall_2` is more likely Pitfall's second run than Pitfall II.
+    """
+
+    def is_edge(cut: int) -> bool:
+        pair = text[max(cut - 1, 0) : cut + 1]
+        return len(pair) < 2 or not (pair.isalpha() and (pair[1].islower() or pair.isupper()))
+
+    edges = [cut for cut in range(len(text) + 1) if is_edge(cut)]
+    spans = [
+        (start, end, game)
+        for first, start in enumerate(edges)
+        for end in edges[first + 1 : first + 1 + _MAX_GAME_LETTERS]
+        if text[start].isalnum() and text[end - 1].isalnum() and "/" not in text[start:end]
+        if end - start <= _MAX_GAME_LETTERS and (game := _spelled(text[start:end]))
+    ]
+    return sorted(spans, key=lambda s: (bool(_NUMBERED.search(text[s[0] : s[1]])), s[0] - s[1]))
+
+
 @functools.lru_cache(maxsize=1024)
 def resolve_game(name: str) -> str:
     """The ROM id for any common spelling. A Gym suffix such as `-v5` is ignored."""
     require(len(name) <= 100, f"unknown game {name[:40]!r}...")
-    spellings = {_squash(game): game for game in games()} | _ALIASES
-    bare = split_suffix(name)[0]
-    if _squash(bare) in spellings:
-        return spellings[_squash(bare)]
-    error = unknown("game", bare or name, games())
+    if game := _spelled(name):
+        return game
+    error = unknown("game", split_suffix(name)[0] or name, games())
     if "did you mean" in str(error):
         raise error
     raise ValueError(f"unknown game {name!r}; jaxrl.atari.games() lists the {len(games())} known")

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import types
-from typing import Literal
+from typing import Any, Literal
 
 from jaxrl.atari.games import cartridge
 from jaxrl.settings import require, setting, unknown
@@ -129,3 +129,15 @@ def protocol_name(name: str) -> str:
         if re.sub(r"[\W_]", "", name.lower()) == re.sub(r"[\W_]", "", known):
             return known
     raise unknown("protocol", name, PROTOCOLS)
+
+
+def override(protocol: Protocol, rules: dict[str, Any]) -> Protocol:
+    """Setting one end of a range takes the other end along, as far as it must."""
+    implied: dict[str, Any] = {}
+    if "max_noops" in rules:
+        implied["min_noops"] = max(min(protocol.min_noops, rules["max_noops"]), 0)
+    if "min_noops" in rules:
+        implied["max_noops"] = max(protocol.max_noops, rules["min_noops"])
+    if "frame_skip" in rules:
+        implied["max_frame_skip"] = None
+    return dataclasses.replace(protocol, **(implied | rules))

@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
+from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol, override
 from jaxrl.atari.recipe import RECIPES
 from jaxrl.cli.parser import add_settings, given_settings, typed
 from jaxrl.progress import duration
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
         recipe = dataclasses.replace(recipe, height=args.resolution, width=args.resolution)
     settings = dataclasses.replace(
         preset,
-        protocol=dataclasses.replace(protocol, **given_settings(args, Protocol)),
+        protocol=override(protocol, given_settings(args, Protocol)),
         recipe=recipe,
         **given_settings(args, TrainSettings, skip=_NESTED),
     )

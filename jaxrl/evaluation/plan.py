@@ -14,7 +14,7 @@ from jaxrl.atari.envpool_consoles import check_envpool
 from jaxrl.atari.games import rom_hash, split_suffix
 from jaxrl.atari.lanes import AtariLanes, Backend
 from jaxrl.atari.luck import SeededLuck
-from jaxrl.atari.protocol import PROTOCOLS, Protocol, protocol_name
+from jaxrl.atari.protocol import PROTOCOLS, Protocol, override, protocol_name
 from jaxrl.data.episode import Setup
 from jaxrl.data.result import expand_horizons
 from jaxrl.lanes import Lanes
@@ -92,7 +92,7 @@ def plan_evaluation(
         eval_horizons = ",".join(map(str, np.ravel(eval_horizons)))
     name = protocol_name(protocol) if isinstance(protocol, str) else None
     protocol = PROTOCOLS[name or ""] if isinstance(protocol, str) else protocol
-    protocol = _override(protocol or agent.protocol or PROTOCOLS["dqn_zoo"], rules or {})
+    protocol = override(protocol or agent.protocol or PROTOCOLS["dqn_zoo"], rules or {})
     if max_steps is not None:
         require(max_steps >= 1, f"an episode needs at least one step, got a cap of {max_steps}")
         if max_steps < protocol.max_steps:
@@ -133,18 +133,6 @@ def plan_evaluation(
         protocol_name=name,
         warnings=_suffix_warning(game or "", name),
     )
-
-
-def _override(protocol: Protocol, rules: dict[str, Any]) -> Protocol:
-    """Setting one end of a range takes the other end along, as far as it must."""
-    implied: dict[str, Any] = {}
-    if "max_noops" in rules:
-        implied["min_noops"] = max(min(protocol.min_noops, rules["max_noops"]), 0)
-    if "min_noops" in rules:
-        implied["max_noops"] = max(protocol.max_noops, rules["min_noops"])
-    if "frame_skip" in rules:
-        implied["max_frame_skip"] = None
-    return dataclasses.replace(protocol, **(implied | rules))
 
 
 def _fit_actions(agent: Agent, game: str, protocol: Protocol) -> Agent:

@@ -3,12 +3,14 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
+from jaxrl.atari.games import game_spans, split_suffix
 from jaxrl.report.protocols import protocol_name, value_text
 from jaxrl.report.runs import NOT_RECORDED, Run, clean_name, listing
 from jaxrl.settings import require
@@ -98,22 +100,38 @@ def _early_stop(run: Run) -> str:
 @functools.lru_cache(maxsize=4096)
 def _method(origin: tuple[str, ...], game: str) -> tuple[str, ...]:
     """A path without the game and seed in it, which is then the same for all runs of a method."""
-    letters = "[-_ ]?".join(map(re.escape, game.replace("_", "")))
-    spelling = re.compile(
-        rf"(?<![a-z])(ALE[-_])?{letters}(NoFrameskip|Deterministic)?([-_]v\d+(_\d+)?)?(?![a-z])",
-        re.IGNORECASE,
-    )
     method = []
     for part in origin:
-        bare = _EXTENSION.sub("", part)
-        marked = _SEED.sub("\0", spelling.sub("\0", bare))
+        marked = _SEED.sub("\0", _mark_game(_EXTENSION.sub("", part), game))
         method.append(re.sub(r"([-_. ]?)[-_. ]*\0[-_. \0]*", r"\1", marked).strip("-_. /\\"))
     return tuple(filter(None, method))
 
 
+def _mark_game(part: str, game: str) -> str:
+    """Put a NUL for the game's name, with the run number that rl-zoo gives after an id."""
+    spans = [(start, end) for start, end, found in game_spans(part[:255]) if found == game]
+    if not spans:  # Another task than Atari has only its own name.
+        letters = "[-_ ]?".join(map(re.escape, game.replace("_", "")))
+        return re.sub(rf"(?<![a-z]){letters}([-_]v\d+(_\d+)?)?(?![a-z])", "\0", part, flags=re.I)
+    before, after = part[: spans[0][0]], part[spans[0][1] :]
+    numbered = split_suffix(part[slice(*spans[0])])[1]
+    return f"{before}\0" + (re.sub(r"^_\d+(?![a-zA-Z])", "", after) if numbered else after)
+
+
+def _methods(runs: list[Run]) -> dict[Run, tuple[str, ...]]:
+    """A folder that holds every run is the same for all, even if it is named after one game."""
+    levels = zip(*(run.origin for run in runs), strict=False)
+    shared = len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, levels)))
+    return {
+        run: _method(run.origin[:shared], runs[0].game) + _method(run.origin[shared:], run.game)
+        for run in runs
+    }
+
+
 def _named(runs: list[Run]) -> list[Run]:
     """Name each method by the fewest last parts of its path that tell it from the others."""
-    methods = {_method(run.origin, run.game) for run in runs if not run.agent}
+    method_of = _methods([run for run in runs if not run.agent])
+    methods = set(method_of.values())
     taken = {run.agent for run in runs}
     telling = {m: [part for part in m if not _PLAIN_NAME.match(part)] for m in methods}
     names: dict[tuple[str, ...], str] = {}
@@ -133,8 +151,7 @@ def _named(runs: list[Run]) -> list[Run]:
     for number, method in enumerate(sorted(methods - names.keys()), 1):
         names[method] = f"agent {number}"
     return [
-        run if run.agent else dataclasses.replace(run, agent=names[_method(run.origin, run.game)])
-        for run in runs
+        run if run.agent else dataclasses.replace(run, agent=names[method_of[run]]) for run in runs
     ]
 
 

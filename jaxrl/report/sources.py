@@ -5,7 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from jaxrl import files
 from jaxrl.data import result as stored
+from jaxrl.evaluation.sweep import settings as sweeps
 from jaxrl.files import PathLike
 from jaxrl.report import zoo
 from jaxrl.report.runs import MAX_SCORE, Run, clean_name, listing
@@ -33,7 +35,7 @@ def read_sources(
     for label, path in map(split_label, arguments):
         if path.name in (stored.SUMMARY, zoo.EVALUATIONS) or path.name.endswith(zoo.MONITOR):
             path = path.parent
-        places = list(_run_folders(path)) if path.is_dir() else [path]
+        places = list(_run_folders(path, warnings)) if path.is_dir() else [path]
         require(
             places,
             f"{path} holds no jaxrl result and no rl-zoo run ({zoo.EVALUATIONS} or {zoo.MONITOR}); "
@@ -65,14 +67,33 @@ def _labelled(runs: list[Run], label: str) -> list[Run]:
     ]
 
 
-def _run_folders(root: Path) -> Iterator[Path]:
-    visited = set()
+def _run_folders(root: Path, warnings: list[str]) -> Iterator[Path]:
+    """A cell that failed in its sweep's latest run may hold an earlier run's result: skip it."""
+    visited, failed = set(), set()
     for folder, subfolders, names in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
         subfolders[:] = [] if real in visited else sorted(s for s in subfolders if s[0] != ".")
-        if real not in visited and (_is_zoo_run(names) or _may_be_result(Path(folder))):
-            yield Path(folder)
+        if real not in visited and Path(folder) not in failed:
+            if sweeps.TABLE in names:
+                cells, notes = _sweep_failures(Path(folder))
+                failed.update(cells)
+                warnings += notes
+            if _is_zoo_run(names) or _may_be_result(Path(folder)):
+                yield Path(folder)
         visited.add(real)
+
+
+def _sweep_failures(folder: Path) -> tuple[list[Path], list[str]]:
+    """The folders of a sweep's failed cells, and all that the sweep warned of."""
+    try:
+        table = files.read_json(folder / sweeps.TABLE)
+        files.check_format(table.get("format"), sweeps.FORMAT, folder / sweeps.TABLE)
+        failed = [cell for cell in table["cells"] if cell["status"] == "failed"]
+        notes = [f"Left out: {cell['checkpoint']} failed: {cell['error']}." for cell in failed]
+        notes += [f"The sweep in {folder} warned: {text}" for text in table["warnings"]]
+        return [folder / cell["folder"] for cell in failed if cell["folder"]], notes
+    except (ValueError, OSError, KeyError, TypeError):
+        return [], [f"{folder / sweeps.TABLE} cannot be read, so failed cells are not known."]
 
 
 def _is_zoo_run(names: Sequence[str]) -> bool:

@@ -130,9 +130,9 @@ class _Run:
         if (folder / STATE_NAME).exists():
             self.trainer.state, notes = load_state(folder / STATE_NAME, self.trainer.state)
             require(
-                settings.steps >= notes["planned_steps"],
-                f"{folder} was made with other settings (its steps is {notes['planned_steps']}, "
-                f"not {settings.steps}); a run can be extended, but not shortened",
+                settings.steps > self.steps - settings.batch_size,
+                f"{folder} was made with other settings: it has already taken {self.steps:,} "
+                f"steps, not {settings.steps:,}",
             )
             self._scored = notes["milestones"]
             self.trainer.watch.seconds.update(notes["seconds"])
@@ -211,7 +211,6 @@ class _Run:
 
     def _save(self) -> None:
         notes = {
-            "planned_steps": self._settings.steps,
             "milestones": self._scored,
             "seconds": self.trainer.watch.seconds,
         }

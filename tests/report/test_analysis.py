@@ -48,6 +48,15 @@ def test_checkpoints_that_differ_only_in_game_and_seed_are_runs_of_one_agent(tmp
     assert warned(summary, "not ms_pacman (missing for ppo, checkpoint-5)")
 
 
+def test_any_spelling_of_a_game_leaves_one_agent(tmp_path):
+    spelled = {"Q*bert": "qbert", "Ms. Pac-Man": "ms_pacman", "Pong": "pong"}
+    for name, game in (spelled | {"MontezumasRevenge": "montezuma_revenge"}).items():
+        path = f"/pong-study/{name}DQN/seed1.zip"
+        write_result(tmp_path / game, [1, 2], checkpoint=path, game=game)
+
+    assert [row["agent"] for row in summarise(tmp_path)["scores"]] == ["DQN"] * 4
+
+
 def test_an_episode_played_twice_counts_once(tmp_path):
     for name, scores, seed in (("a", [1, 2], 1), ("b", [1, 2, 3], 1), ("c", [10], 2)):
         write_result(tmp_path / name, scores, checkpoint="/ppo.zip", seed=seed)

@@ -148,7 +148,13 @@ class Cell:
             summary = None if self.row.episodes_played else load_result(self._folder).summary
         except ValueError:
             return None
-        return summary if summary and len(summary["episodes"]) == self.plan.samples else None
+        if not summary or len(summary["episodes"]) != self.plan.samples:
+            return None
+        # Reports group runs by their checkpoints' paths, which change if the project is moved.
+        if summary.setdefault("agent", {}).get("source") != self.plan.agent.source:
+            summary["agent"]["source"] = self.plan.agent.source
+            write_summary(self._folder, summary)
+        return summary
 
     def _new_summary(self) -> dict[str, Any]:
         summary = summarise(self.plan, [self._rows[index] for index in range(self.plan.samples)])

@@ -3,20 +3,18 @@
 import dataclasses
 import fnmatch
 import glob
-import itertools
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxrl.atari.games import resolve_game
+from jaxrl.atari.games import game_spans
 from jaxrl.evaluation.sweep.settings import MAX_CELLS, Sweep
 from jaxrl.importers import own_code
 from jaxrl.importers.load import bundled_agents, find_checkpoint
 from jaxrl.settings import require
 
 GAME = "{game}"
-_MAX_GAME_LETTERS = 48
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -25,6 +23,7 @@ class Entry:
     label: str = ""  # The relative folder of its results.
     game: str | None = None  # What it is told to play; None leaves that to the checkpoint.
     problem: str | None = None  # Why it cannot be evaluated, if that is known already.
+    nameless: bool = False  # Its pattern has a {game}, and no game's name stands there.
     adapts: bool = False  # It is built for whichever game it is given.
 
 
@@ -46,6 +45,14 @@ def find_entries(sweep: Sweep) -> list[Entry]:
             )
     entries = list(found.values())
     require(not all(entry.problem for entry in entries), str(entries[0].problem))
+    owners: dict[tuple[str, str | None], Entry] = {}
+    for entry in (entry for entry in entries if entry.label):
+        owner = owners.setdefault((entry.label, entry.game), entry)
+        require(
+            owner is entry,
+            f"{owner.checkpoint} and {entry.checkpoint} would share the result folder "
+            f"{entry.label}; rename one",
+        )
     return entries
 
 
@@ -60,17 +67,21 @@ def _matches(pattern: str, folder: str, output: Path) -> Iterator[Entry]:
         spelled = attempt
         if names := sorted(glob.glob(attempt.replace(GAME, "*"), root_dir=folder, recursive=True)):
             break
-    games = {name: _placeholder_game(spelled, name) for name in names}
-    names = [
-        name
+    games = {
+        name: _placeholder_game(spelled, name)
         for name in names
-        if (games[name] or GAME not in spelled)
-        and not Path(os.path.abspath(os.path.join(folder, name))).is_relative_to(output)
-    ]
-    if not names:
-        yield Entry(checkpoint=pattern, problem=f"no checkpoint matches {Path(folder, pattern)}")
-    for name in names:
+        if not Path(os.path.abspath(os.path.join(folder, name))).is_relative_to(output)
+    }
+    if not any(game or GAME not in spelled for game in games.values()):
+        inside = f" outside the output folder, {output}; choose another --output"
+        problem = f"no checkpoint matches {Path(folder, pattern)}"
+        yield Entry(checkpoint=pattern, problem=problem + inside * bool(names and not games))
+        return
+    for name in games:
         path = Path(folder, name)
+        if GAME in spelled and not games[name]:
+            yield Entry(checkpoint=str(path), nameless=True)
+            continue
         try:
             path = find_checkpoint(path)
         except (ValueError, OSError) as error:
@@ -85,30 +96,15 @@ def _matches(pattern: str, folder: str, output: Path) -> Iterator[Entry]:
 
 
 def _placeholder_game(pattern: str, name: str) -> str | None:
-    """The longest spelling of a game that can stand for the first `{game}`."""
+    """The game that can stand for the first `{game}`."""
     if GAME not in pattern:
         return None
     before, _, after = pattern.replace("**/", "*").partition(GAME)
-    cuts = range(len(name) + 1)
-    starts = [cut for cut in cuts if fnmatch.fnmatch(name[:cut], before)]
-    ends = [cut for cut in cuts if fnmatch.fnmatch(name[cut:], after.replace(GAME, "*"))]
-    spans = [
-        name[start:end]
-        for start, end in itertools.product(starts, ends)
-        if 0 < end - start <= _MAX_GAME_LETTERS and _is_edge(name, start) and _is_edge(name, end)
-    ]
-    for span in sorted((span for span in spans if "/" not in span), key=len, reverse=True):
-        try:
-            return resolve_game(span)
-        except ValueError:
-            continue
+    after = after.replace(GAME, "*")
+    for start, end, game in game_spans(name):
+        if fnmatch.fnmatch(name[:start], before) and fnmatch.fnmatch(name[end:], after):
+            return game
     return None
-
-
-def _is_edge(name: str, cut: int) -> bool:
-    """Whether `cut` falls between words: `pong` is not in `sponge`, but is in `PongDQN`."""
-    pair = name[max(cut - 1, 0) : cut + 1]
-    return len(pair) < 2 or not (pair.isalpha() and (pair[1].islower() or pair.isupper()))
 
 
 def _label(checkpoint: str, output: Path) -> str:

@@ -10,15 +10,15 @@ from typing import Any
 
 from jaxrl import files
 from jaxrl.evaluation.sweep.cells import Cell, Outcome, plan_cells
-from jaxrl.evaluation.sweep.entries import Entry, find_entries
+from jaxrl.evaluation.sweep.entries import GAME, Entry, find_entries
 from jaxrl.evaluation.sweep.local import LocalPool
-from jaxrl.evaluation.sweep.settings import FORMAT, Sweep
+from jaxrl.evaluation.sweep.settings import FORMAT, TABLE, Sweep
 from jaxrl.evaluation.sweep.shards import Delivery, Pool, Shard, shard_size
 from jaxrl.progress import Progress
 from jaxrl.rollout.machine import Machine
 from jaxrl.settings import require, to_plain
 
-SETTINGS, TABLE = "sweep.json", "cells.json"
+SETTINGS = "sweep.json"
 _ATTEMPTS = 3  # Of a shard whose worker died.
 
 
@@ -35,7 +35,8 @@ def run_sweep(
     `ray` is an address, or `local`. `on_cell` is told of each cell as it ends, well or not.
     """
     started_at, machine = time.perf_counter(), machine or Machine()
-    entries = find_entries(sweep)
+    found = find_entries(sweep)
+    entries = [entry for entry in found if not entry.nameless]
     with (
         contextlib.closing(_pool(machine, ray)) as pool,
         files.claim_folder(Path(sweep.output).expanduser(), sweep.fixed, name=SETTINGS) as root,
@@ -49,7 +50,7 @@ def run_sweep(
             "format": FORMAT,
             "output": str(root),
             "cells": rows,
-            "warnings": _warnings(sweep, played),
+            "warnings": _warnings(sweep, played, found),
             "steps_played": dealer.steps,
             "seconds": round(seconds, 4),
         }
@@ -69,12 +70,16 @@ def _some(names: Any) -> str:
     return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
 
 
-def _warnings(sweep: Sweep, rows: list[Outcome]) -> list[str]:
+def _warnings(sweep: Sweep, rows: list[Outcome], entries: list[Entry]) -> list[str]:
     covered = {row.game for row in rows if row.status == "done"}
     missing = [game for game in sweep.wanted_games if game not in covered]
-    if not missing:
-        return []
-    return [f"No result for {len(missing)} of {len(sweep.wanted_games)} games: {_some(missing)}."]
+    warnings = []
+    if missing:
+        share = f"{len(missing)} of {len(sweep.wanted_games)}"
+        warnings.append(f"No result for {share} games: {_some(missing)}.")
+    if nameless := [entry.checkpoint for entry in entries if entry.nameless]:
+        warnings.append(f"Left out, since no game's name stands for {GAME}: {_some(nameless)}.")
+    return warnings
 
 
 class _Dealer:

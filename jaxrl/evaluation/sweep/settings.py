@@ -12,6 +12,7 @@ from jaxrl.settings import from_plain, require, unknown
 FORMAT = 1
 OWN = "own"  # In a list of protocols or temperatures: whatever each agent brings.
 MAX_CELLS = 100_000
+TABLE = "cells.json"  # In the output folder.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

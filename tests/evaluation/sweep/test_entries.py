@@ -31,12 +31,21 @@ def test_each_checkpoint_comes_once_with_a_label_of_its_own(find):
         ("{game}/*.zip", {"MsPacman/1.zip": "ms_pacman", "Pong-v5/1.zip": "pong", "x/1.zip": None}),
         ("**/{game}_*.zip", {"a/b/ms_pacman_1.zip": "ms_pacman", "pong_2.zip": "pong"}),
         ("*{game}*", {"ppoPongLong.zip": "pong", "a_pacman": "pacman", "sponge.zip": None}),
+        ("{game}*", {"Pitfall_2": "pitfall", "Pitfall2_1": "pitfall2", "Q*bert": "qbert"}),
     ],
 )
 def test_the_placeholder_matches_any_spelling_of_a_game(find, pattern, games):
     found = find(games, pattern)
 
-    assert sorted(entry.game for entry in found) == sorted(filter(None, games.values()))
+    assert [entry.game for entry in found] == [games[name] for name in sorted(games)]
+    assert all(entry.nameless == (entry.game is None) for entry in found)
+
+
+def test_matches_that_cannot_have_a_folder_are_refused_with_the_cause(find):
+    with pytest.raises(ValueError, match="outside the output folder"):
+        find(["out/a.zip"], "out/*.zip")
+    with pytest.raises(ValueError, match="would share the result folder lr0_1/a_zip"):
+        find(["lr0.1/a.zip", "lr0_1/a.zip"], "lr*/a.zip")
 
 
 def test_a_pattern_that_matches_nothing_is_a_failure_or_if_alone_an_error(find):

@@ -11,6 +11,7 @@ from jaxrl.evaluation.sweep.run import run_sweep
 from jaxrl.evaluation.sweep.settings import Sweep
 from jaxrl.evaluation.sweep.shards import MAX_EPISODES, shard_size
 from jaxrl.rollout.machine import Machine
+from tests import toys
 from tests.evaluation.sweep.results import contents
 from tests.importers.foreign_files import flax_dqn, write_flax
 
@@ -60,6 +61,30 @@ def test_each_cell_is_what_evaluate_would_give(sweep, tmp_path):
     for ours, theirs in zip(got.episodes, want.episodes, strict=True):
         np.testing.assert_array_equal(ours.actions, theirs.actions)
         np.testing.assert_array_equal(ours.values, theirs.values)
+
+
+def test_a_report_follows_a_sweep_that_was_moved_and_had_failures(sweep, tmp_path):
+    def run(project):
+        places = {"folder": str(project), "output": str(project / "out")}
+        run_sweep(dataclasses.replace(sweep, checkpoints=("{game}/seed*",), **places), HERE)
+        return jaxrl.report.make_report([project / "out"], resamples=100).summary
+
+    def write(path, seed):
+        jaxrl.save_agent(toys.small_agent(seed=seed), tmp_path / f"{path}.safetensors")
+
+    write("old/breakout/seed1", 1)
+    write("old/breakout/seed2", 2)
+    run(tmp_path / "old")
+    (tmp_path / "old").rename(tmp_path / "new")
+    for name, seed in (("breakout/seed2", 20), ("breakout/seed3", 3), ("brekout/seed4", 4)):
+        write(f"new/{name}", seed)
+
+    summary = run(tmp_path / "new")
+
+    assert [row["resampled"] for row in summary["scores"]] == ["runs"]
+    assert not any("seed2" in run["source"] for run in summary["runs"])
+    for phrase in ("seed2.safetensors failed", "brekout"):
+        assert any(phrase in warning for warning in summary["warnings"])
 
 
 def test_an_interrupted_sweep_resumes_and_can_be_extended(sweep, tmp_path):
