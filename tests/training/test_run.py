@@ -169,7 +169,7 @@ def test_a_seed_decides_the_run_and_a_folder_keeps_its_settings(tmp_path):
 
     for other, cause in (
         (reseeded, "seed is 1, not 2"),
-        (dataclasses.replace(short, steps=256), "steps is 512"),
+        (dataclasses.replace(short, steps=256), "already taken 512"),
     ):
         with pytest.raises(ValueError, match=cause):
             training.train(Cues(), tmp_path / "a", other)
