@@ -19,7 +19,7 @@ def best_sb3_setting(checkpoint: Path) -> str:
     """Try each way of running Stable-Baselines3 for a few seconds."""
     cores, found = usable_cores(), {}
     ways = (f"dummy,{cores}", "subproc,1", f"subproc,{cores}")
-    for setting in (f"{envs},{way}" for envs in (8, 16, 32) for way in ways):
+    for setting in (f"{envs},{way}" for envs in (8, 16, 32, 64) for way in ways):
         ran = benchmark.run_timed("benchmarks.peers.sb3", checkpoint, 64, setting, "--seconds=3")
         found[setting] = ran["ips"]
         print(f"Stable-Baselines3 with {setting}: {ran['ips']:,.0f} IPS", flush=True)

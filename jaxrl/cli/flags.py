@@ -17,7 +17,7 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
         "--envs",
         type=typed(int),
         metavar="N",
-        help="Games per worker. Default: 8; 16 on a GPU or TPU.",
+        help="Games per worker. Default: 16.",
     )
     group.add_argument(
         "--backend",

@@ -4,6 +4,8 @@ A command is the module `jaxrl.cli.<name>`, with `configure(parser)` and `run(ar
 return an exit code. It imports heavy libraries itself, so that `--help` stays quick.
 """
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -46,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_command(name: str, argv: Sequence[str], *, prog: str) -> int:
     """Run one command. With JAXRL_TRACEBACK=1 in the environment, errors propagate instead."""
+    atexit.register(gc.freeze)  # Or Python takes 0.3 s to collect JAX's objects as it exits.
     try:
         command = importlib.import_module(f"jaxrl.cli.{name}")
         parser = Parser(prog=prog, description=COMMANDS[name])

@@ -18,6 +18,7 @@ _WITH_AVX512 = _KERNELS + "dot,eltwise,reduce,individual_convolution,individual_
 _WITH_AVX2 = _KERNELS + "individual_dot"
 _DEVICE = re.compile(r"(cpu|gpu|cuda|tpu)(?::(\d{1,3}))?")
 _MAX_WORKERS = _MAX_LANES = 1024
+_LANES = 16  # More would use a CPU's network a little better, but each takes a ROM load to start.
 
 
 def usable_cores() -> int:
@@ -77,9 +78,7 @@ class Machine:
 
     @property
     def lanes_per_player(self) -> int:
-        # More lanes use a CPU's network a little better, but each takes a ROM load to start.
-        envs = self.envs or (16 if self.is_split else 8)
-        return envs * self.emulating_processes // self.players
+        return (self.envs or _LANES) * self.emulating_processes // self.players
 
     def player_environment(self, rank: int) -> dict[str, str]:
         """Environment variables for a process that runs a loop."""
