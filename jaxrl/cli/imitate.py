@@ -173,10 +173,14 @@ def _compare(args: argparse.Namespace) -> tuple[Any, str]:
 
 def _probe(args: argparse.Namespace) -> tuple[Any, str]:
     from jaxrl.atari.games import ACTION_NAMES
+    from jaxrl.importers import own_code
     from jaxrl.importers.load import load_agent
     from jaxrl.studies.imitation.probing import probe
 
-    agent = load_agent(args.checkpoint)
+    # A checkpoint keeps its own game, so that demonstrations of another one are refused.
+    agent = load_agent(
+        args.checkpoint, args.game if own_code.is_reference(args.checkpoint) else None
+    )
     dataset = _dataset(args)
     found = {"format": 1, "game": dataset.game, **to_plain(probe(agent, dataset))}
     names = [ACTION_NAMES[code] for code in dataset.protocol.action_codes(dataset.game)]

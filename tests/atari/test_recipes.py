@@ -57,6 +57,7 @@ CASES = {
     "dopamine": (RECIPES["dopamine"], lambda rgb, greys, ram: area(greys.max(0))),
     "dqn_zoo": (RECIPES["dqn_zoo"], dqn_zoo),
     "sb3": (RECIPES["sb3"], lambda rgb, greys, ram: area(grey(rgb.max(0)))),
+    "conscious-planning": (RECIPES["conscious-planning"], lambda rgb, _, r: area(grey(rgb.max(0)))),
     "cleanrl": (RECIPES["cleanrl"], lambda rgb, greys, ram: grey(area(rgb.max(0)))),
     "ram": (RECIPES["conscious-planning-ram"], lambda rgb, greys, ram: ram[None]),
     "unpooled": (Recipe(pool=False, rows=(34, 194)), lambda _, greys, r: area(greys[1, 34:194])),

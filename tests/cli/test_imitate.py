@@ -49,6 +49,16 @@ def test_train_stores_checkpoints_that_evaluate_and_probe_read(cli, expert, tmp_
     assert "On 40 frames" in probed.out and "5 LEFTFIRE" in probed.out
 
 
+def test_probe_tells_a_function_the_game(cli, expert, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import dataclasses, jaxrl\n"
+        "def make(game):\n"
+        "    return dataclasses.replace(jaxrl.load_agent('random', game), recipe=jaxrl.Recipe())\n"
+    )
+    words = "imitate", "probe", f"{tmp_path}/mine.py:make", expert, "--demo-steps", 40
+    assert "On 40 frames" in cli(*words, "--game", "Pong").out
+
+
 def test_compare_tabulates_plots_resumes_and_extends(cli, expert, tmp_path, monkeypatch):
     learned, learn = [], methods.Learner.learn
 

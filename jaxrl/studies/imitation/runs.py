@@ -1,4 +1,4 @@
-"""One run: train a method, save its checkpoints, and measure it. Every stage resumes."""
+"""One run: train a method, save its checkpoints, and measure it. Finished stages are kept."""
 
 import dataclasses
 from pathlib import Path

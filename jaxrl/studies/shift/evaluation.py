@@ -94,21 +94,41 @@ def play_fresh(
     key: jax.Array,
     tests: Sequence[tuple[float | None, int]],
     *,
+    exact: bool = True,
     progress: bool = False,
 ) -> list[tuple[Layout, list[Episode]]]:
     """For each (difficulty, count), new layouts and their episodes. None is `family` itself."""
-    families = [family if kind is None else family.shifted(kind) for kind, _ in tests]
-    counts = [count for _, count in tests]
-    drawn = []
-    for (kind, count), each in zip(tests, families, strict=True):
-        label = 0 if kind is None else 1 + round(kind * 1e9)
-        for_layouts, for_episodes = episode_keys(key, label, max(counts))
-        parts = jax.device_get((draw_layouts(each, for_layouts), jax.random.key_data(for_episodes)))
+    counts, drawn = [count for _, count in tests], []
+    for kind, count in tests:
+        parts = _draw_test(family, kind, key, max(counts), exact=exact)
         drawn.append(jax.tree.map(lambda field, count=count: field[:count], parts))
     layouts, keys = jax.tree.map(lambda *fields: np.concatenate(fields), *drawn)
     with Progress("Evaluating", sum(counts), show=progress) as bar:
         episodes = iter(play(agent, family, layouts, keys, bar.update))
     return [(part, [*itertools.islice(episodes, len(part.goal))]) for part, _ in drawn]
+
+
+def check_worlds(family: Family, *, samples: int, seed: int) -> None:
+    """Draw the very worlds that `evaluate` will, so that it cannot refuse them after training."""
+    for kind in (None, *DIFFICULTIES):
+        _draw_test(family, kind, seed_key(seed, _EVALUATION_STREAM), samples, exact=True)
+
+
+def _draw_test(
+    family: Family, difficulty: float | None, key: jax.Array, count: int, *, exact: bool
+) -> tuple[Layout, np.ndarray]:
+    """The layouts of one test, and the keys of its episodes."""
+    label = 0 if difficulty is None else 1 + round(difficulty * 1e9)
+    for_layouts, for_episodes = episode_keys(key, label, count)
+    tested = family if difficulty is None else family.shifted(difficulty)
+    try:
+        layouts = draw_layouts(tested, for_layouts, exact=exact)
+    except ValueError as error:
+        if difficulty is None:
+            raise
+        advice = "fewer routes or a larger grid" if family.routes > 1 else "a larger grid"
+        raise ValueError(f"the shifted test cannot be drawn, as {error}; use {advice}") from error
+    return jax.device_get((layouts, jax.random.key_data(for_episodes)))
 
 
 @functools.partial(jax.jit, static_argnums=2)

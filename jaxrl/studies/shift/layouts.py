@@ -30,10 +30,11 @@ class Layout(NamedTuple):
 
 def require_complete(family: Family, complete: ArrayLike) -> None:
     """Outside jit, refuse a family for which some `Layout.complete` came out False."""
+    routes = "a route" if family.routes == 1 else f"{family.routes} routes"
     require(
         np.all(complete),
         f"density {family.density[1]:g} is too high for a {family.width}×{family.height} grid: "
-        f"{MAX_ATTEMPTS} attempts to carve a route all left too little lava",
+        f"{MAX_ATTEMPTS} attempts to carve {routes} all left too little lava",
     )
 
 
@@ -42,11 +43,15 @@ def draw_layout(family: Family, key: jax.Array) -> Layout:
     return _draw(family, family.lava_count_cdf(), key)
 
 
-def draw_layouts(family: Family, keys: jax.Array) -> Layout:
-    """Outside jit, a layout for each key. Families that differ in density share a compilation."""
+def draw_layouts(family: Family, keys: jax.Array, *, exact: bool = True) -> Layout:
+    """Outside jit, a layout for each key. Families that differ in density share a compilation.
+
+    A layout with less lava than asked is an error, unless `exact` is False.
+    """
     bare = dataclasses.replace(family, density=(0.0, 0.0))
     layouts = _draw_many(bare, family.lava_count_cdf(), keys)
-    require_complete(family, layouts.complete)
+    if exact:
+        require_complete(family, layouts.complete)
     return layouts
 
 

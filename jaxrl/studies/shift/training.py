@@ -20,7 +20,7 @@ from jaxrl.studies.shift.config import Config, run_path
 from jaxrl.studies.shift.dqn import Learner, Totals
 from jaxrl.studies.shift.episodes import LANES
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
-from jaxrl.studies.shift.layouts import draw_layouts, require_complete
+from jaxrl.studies.shift.layouts import require_complete
 from jaxrl.training.logs import RunLog
 from jaxrl.training.state import load_state, save_state
 
@@ -76,11 +76,7 @@ def _check(family: Family, config: Config, seed: int, samples: int) -> None:
         f"attention over {cells} cells needs too much memory; use a smaller grid or batch, "
         "or the conv network",
     )
-    keys, _ = evaluation.episode_keys(
-        evaluation.seed_key(seed, evaluation.MONITORING_STREAM), 0, config.eval_samples
-    )
-    for each in (family, *map(family.shifted, DIFFICULTIES)):
-        draw_layouts(each, keys)
+    evaluation.check_worlds(family, samples=samples, seed=seed)
 
 
 def _run(learner: Learner, folder: Path, seed: int, progress: bool) -> Any:
@@ -141,7 +137,8 @@ def _monitor(
         tests["training_kind"] = (None, count)
         others = (each for each in DIFFICULTIES if each != _MAIN_DIFFICULTY)
         tests |= {f"diff_{each}": (each, -(-count // 2)) for each in others}
-    played = evaluation.play_fresh(agent, learner.family, key, list(tests.values()))
+    # A rare world with too little lava is no reason to end a run.
+    played = evaluation.play_fresh(agent, learner.family, key, list(tests.values()), exact=False)
     tag, scalars = "Performance/milestone" if milestone else "Performance/eval", {}
     for suffix, (_, episodes) in zip(tests, played, strict=True):
         scores = np.array([episode.score for episode in episodes])

@@ -28,10 +28,6 @@ class State(NamedTuple):
     def ended(self) -> jax.Array:
         return self.terminated | self.truncated
 
-    @property
-    def won(self) -> jax.Array:
-        return self.terminated & jnp.all(self.position == self.layout.goal, axis=-1)
-
 
 def begin(layout: Layout) -> State:
     """The first state of an episode on `layout`, or of one on each of a batch of layouts."""

@@ -21,7 +21,7 @@ def trained_map(folder, steps=3_000_000, **settings):
 
 @pytest.mark.parametrize("voting", ["mec", "variance"])
 def test_guard_is_learned(tmp_path, voting):
-    assert trained_map(tmp_path, voting=voting, level="guard").agreement >= 0.95
+    assert trained_map(tmp_path, 10_000_000, voting=voting, level="guard").agreement >= 0.95
 
 
 @pytest.mark.parametrize(("voting", "least", "most"), [("mec", 0.35, 0.5), ("variance", 0, 0.05)])
