@@ -51,9 +51,9 @@ def test_train_stores_checkpoints_that_evaluate_and_probe_read(cli, expert, tmp_
 
 def test_probe_tells_a_function_the_game(cli, expert, tmp_path):
     (tmp_path / "mine.py").write_text(
-        "import dataclasses, jaxrl\n"
+        "import dataclasses, jaxrl\nfrom jaxrl.atari import Recipe\n"
         "def make(game):\n"
-        "    return dataclasses.replace(jaxrl.load_agent('random', game), recipe=jaxrl.Recipe())\n"
+        "    return dataclasses.replace(jaxrl.load_agent('random', game), recipe=Recipe())\n"
     )
     words = "imitate", "probe", f"{tmp_path}/mine.py:make", expert, "--demo-steps", 40
     assert "On 40 frames" in cli(*words, "--game", "Pong").out

@@ -118,9 +118,9 @@ def _draw_test(
     family: Family, difficulty: float | None, key: jax.Array, count: int, *, exact: bool
 ) -> tuple[Layout, np.ndarray]:
     """The layouts of one test, and the keys of its episodes."""
+    tested = family if difficulty is None else family.shifted(difficulty)
     label = 0 if difficulty is None else 1 + round(difficulty * 1e9)
     for_layouts, for_episodes = episode_keys(key, label, count)
-    tested = family if difficulty is None else family.shifted(difficulty)
     try:
         layouts = draw_layouts(tested, for_layouts, exact=exact)
     except ValueError as error:
