@@ -1,5 +1,6 @@
 """Which games there are, how people spell them, and what each ROM offers."""
 
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -26,6 +27,7 @@ _MAX_GAME_LETTERS = 48
 _ALIASES = {"montezumasrevenge": "montezuma_revenge", "upanddown": "up_n_down"}
 
 _unplayed: dict[str, Any] = {}  # Emulators that `cartridge` only read from. Each saves a load.
+atexit.register(_unplayed.clear)  # Or ale-py reports them as leaks.
 
 
 @functools.cache

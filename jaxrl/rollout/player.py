@@ -56,7 +56,12 @@ class Player:
         sys.path += [entry for entry in job.search_path if entry not in sys.path]
         if (job.agent, job.precision) != self._policy_key:
             agent = pickle.loads(job.agent)
-            self._policy = Policy(agent, device=self._device(), precision=job.precision)
+            self._policy = Policy(
+                agent,
+                device=self._device(),
+                precision=job.precision,
+                reuse=not self._machine.is_split,
+            )
             self._policy_key = job.agent, job.precision
         if job.make_lanes != self._game_bytes:
             self.close()

@@ -66,7 +66,7 @@ class ActorCritic(Network):
         if self.normalise:
             mean = self.variable("statistics", "mean", jnp.zeros, x.shape[1:]).value
             var = self.variable("statistics", "var", jnp.ones, x.shape[1:]).value
-            x = jnp.clip((x - mean) * (1 / (jnp.sqrt(var) + self.normalise_epsilon)), -5, 5)
+            x = self.standardise(x, mean, var)
 
         def tower(name: str) -> Prediction:
             encoder = self.encoder.clone(parent=None, name=None)
@@ -76,7 +76,12 @@ class ActorCritic(Network):
         return policy, tower("value_net") if self.dual else policy
 
     @nn.nowrap
-    def scale(self, observations: jax.Array) -> jax.Array:
-        """Pixels as the floats that normalisation starts from."""
+    def scale(self, observations: Any) -> Any:
+        """Pixels as the floats that normalisation starts from. This and the next take NumPy too."""
         offset, gain = _SCALINGS[self.scaling]
         return (observations.astype(jnp.float32) / 255 - offset) * gain
+
+    @nn.nowrap
+    def standardise(self, x: Any, mean: Any, var: Any) -> Any:
+        spread = x.__array_namespace__().sqrt(var) + self.normalise_epsilon
+        return ((x - mean) * (1 / spread)).clip(-5, 5)

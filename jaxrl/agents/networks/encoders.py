@@ -1,13 +1,21 @@
 """Convolutional trunks: float [B, C, H, W] to features [B, D], after a ReLU."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+BLOCK = 4
 _ORTHOGONAL = nn.initializers.orthogonal(2**0.5)
 _PAD_ONE = ((1, 1), (1, 1))  # Unlike SAME, this pads both sides at any stride, as torch does.
+
+
+def kernel_over_blocks(kernel: Any) -> Any:
+    """[8, 8, C, F] as [2, 2, 16 C, F], in NumPy or JAX."""
+    channels, features = kernel.shape[2:]
+    kernel = kernel.reshape(2, BLOCK, 2, BLOCK, channels, features).transpose(0, 2, 4, 1, 3, 5)
+    return kernel.reshape(2, 2, -1, features)
 
 
 class BlockConv(nn.Module):
@@ -21,13 +29,13 @@ class BlockConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        batch, channels, rows, columns = *x.shape[:2], x.shape[2] // 4, x.shape[3] // 4
+        batch, channels, rows, columns = *x.shape[:2], x.shape[2] // BLOCK, x.shape[3] // BLOCK
         kernel = self.param("kernel", _ORTHOGONAL, (8, 8, channels, self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        blocks = x[:, :, : 4 * rows, : 4 * columns].reshape(batch, channels, rows, 4, columns, 4)
+        x = x[:, :, : BLOCK * rows, : BLOCK * columns]
+        blocks = x.reshape(batch, channels, rows, BLOCK, columns, BLOCK)
         blocks = blocks.transpose(0, 2, 4, 1, 3, 5).reshape(batch, rows, columns, -1)
-        kernel = kernel.reshape(2, 4, 2, 4, channels, -1).transpose(0, 2, 4, 1, 3, 5)
-        kernel = kernel.reshape(2, 2, -1, self.features)
+        kernel = kernel_over_blocks(kernel)
         return bias + jax.lax.conv_general_dilated(
             blocks, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
         )

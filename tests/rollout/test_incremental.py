@@ -1,0 +1,71 @@
+import jax
+import numpy as np
+import pytest
+
+from jaxrl import Agent
+from jaxrl.agents.networks.actor_critic import ActorCritic
+from jaxrl.agents.networks.encoders import Impala, Nature
+from jaxrl.rollout import incremental
+from jaxrl.rollout.policy import Policy
+from jaxrl.timing import Stopwatch
+
+LANES = 6
+
+
+def seeded(shape, **settings):
+    network = ActorCritic(Nature(16, (8, 16, 16)), num_actions=3, num_horizons=2, **settings)
+    rng = np.random.default_rng(0)
+    shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, *shape), np.uint8))
+    params = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape).astype("f"), shapes)
+    if "statistics" in params:
+        params["statistics"]["var"] = np.abs(params["statistics"]["var"])
+    return Agent(network=network, params=params, input_shape=shape)
+
+
+def changing_pictures(shape, steps):
+    """All black at first. Then nothing, single pixels or whole pictures change."""
+    rng, pictures = np.random.default_rng(1), np.zeros((LANES, *shape), np.uint8)
+    for step in range(steps):
+        yield pictures
+        for _ in range(step % 4 * LANES):
+            pictures[tuple(rng.integers(pictures.shape))] = rng.integers(256)
+        if step % 5 == 4:
+            pictures[rng.integers(LANES)] = rng.integers(256, size=shape)
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings"),
+    [
+        ((4, 84, 84), {}),
+        ((3, 53, 42), {"dual": True, "normalise": True, "scaling": "unit"}),
+        ((1, 36, 47), {"scaling": "centered", "value_is_last_head": True}),
+    ],
+)
+def test_reuse_gives_what_the_whole_network_does(shape, settings):
+    agent, rng = seeded(shape, **settings), np.random.default_rng(2)
+    assert incremental.supports(agent)
+    policy, whole = Policy(agent, device=jax.devices()[0], reuse=True), jax.jit(agent.apply)
+    for step, pictures in enumerate(changing_pictures(shape, 40)):
+        # Lanes and the value tower sit out some steps, and must catch up.
+        lanes = np.sort(rng.choice(LANES, rng.integers(1, 5), replace=False))
+        found = policy.decide(pictures, [], lanes, values=step % 3 > 0, clock=Stopwatch())
+        wanted, _ = whole(agent.params, pictures, ())
+        chances = np.asarray(jax.nn.softmax(wanted.logits))[lanes]
+        np.testing.assert_allclose(found.probabilities, chances, atol=1e-5)
+        if step % 3:
+            values = np.column_stack(wanted[1:])[lanes]
+            np.testing.assert_allclose(found.values, values, atol=1e-5)
+
+
+def test_no_bit_depends_on_earlier_pictures_or_other_lanes():
+    agent = seeded((4, 84, 84))
+    trunk = incremental.Trunk(agent, "policy_net", LANES)
+    for pictures in changing_pictures((4, 84, 84), 12):
+        kept = trunk.features(pictures, LANES)
+        afresh = incremental.Trunk(agent, "policy_net", 1).features(pictures[3:4], 1)
+        np.testing.assert_array_equal(kept[3:4], afresh)
+
+
+def test_other_encoders_run_whole():
+    agent = Agent(network=ActorCritic(Impala(), 3), params={}, input_shape=(4, 84, 84))
+    assert not incremental.supports(agent)
