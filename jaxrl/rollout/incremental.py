@@ -105,7 +105,9 @@ class Trunk:
 class _Layer:
     """An unpadded convolution and ReLU from `inputs`, [N, H, W, C], to `outputs`."""
 
-    def __init__(self, inputs: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int):
+    def __init__(
+        self, inputs: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int
+    ) -> None:
         self._size, self._stride, self._bias = len(kernel), stride, bias
         self._weights = np.ascontiguousarray(kernel.reshape(-1, len(bias)).T)
         lanes, height, width, channels = inputs.shape
