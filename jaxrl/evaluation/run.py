@@ -53,7 +53,7 @@ def evaluate_agent(
         values: Record value predictions. A dual agent is quicker without.
         eval_horizons: What `Episode.values_at()` gives: last, debug, full, heads or a list.
         backend: ale, envpool or auto. They play the same episodes.
-        precision: float32, or bfloat16, which is quicker and changes some actions.
+        precision: float32, or bfloat16, which changes some actions.
         device: cpu, gpu or tpu.
         workers: Processes; one per core by default. 0 plays in this process.
         envs: Games per worker.

@@ -119,3 +119,10 @@ def test_help_loads_no_heavy_library():
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
     assert "agent STEPS" in " ".join(ran.stdout.split())
+
+
+def test_a_whole_process_ends_without_noise():
+    words = ["random", "--game", "Pong", "--samples", "1", "--max_frames", "5", "--json"]
+    ran = subprocess.run([sys.executable, "-m", "jaxrl.evaluate", *words], capture_output=True)
+    assert json.loads(ran.stdout)["steps_played"] == 5
+    assert ran.returncode == 0 and b"leaked" not in ran.stderr
