@@ -15,14 +15,21 @@ from jaxrl.timing import interleaved_medians
 OURS, STORING, BARE = "jaxrl", "jaxrl, with OUTPUT", "Bare emulator"
 
 
-def best_sb3_setting(checkpoint: Path) -> str:
-    """Try each way of running Stable-Baselines3 for a few seconds."""
+def best_sb3_setting(checkpoint: Path, samples: int) -> str:
+    """Try each way of running Stable-Baselines3 for a few seconds, and each size's best in full.
+
+    A short trial flatters many environments, which start slowly and idle at the end.
+    """
+
+    def run(setting: str, *limit: str) -> dict[str, float]:
+        return benchmark.run_timed("benchmarks.peers.sb3", checkpoint, samples, setting, *limit)
+
     cores, found = usable_cores(), {}
-    ways = (f"dummy,{cores}", "subproc,1", f"subproc,{cores}")
-    for setting in (f"{envs},{way}" for envs in (8, 16, 32, 64) for way in ways):
-        ran = benchmark.run_timed("benchmarks.peers.sb3", checkpoint, 64, setting, "--seconds=3")
-        found[setting] = ran["ips"]
-        print(f"Stable-Baselines3 with {setting}: {ran['ips']:,.0f} IPS", flush=True)
+    for envs in (8, 16, 32, 64):
+        ways = (f"{envs},dummy,{cores}", f"{envs},subproc,1", f"{envs},subproc,{cores}")
+        setting = max(ways, key=lambda way: run(way, "--seconds=3")["ips"])
+        found[setting] = speed(run(setting))["ips_from_start"]
+        print(f"Stable-Baselines3 with {setting}: {found[setting]:,.0f} IPS", flush=True)
     return max(found, key=found.__getitem__)
 
 
@@ -35,7 +42,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         agent = benchmark.write_seeded_agent(Path(folder, "agent.safetensors"), "pong")
-        setting = args.sb3 or best_sb3_setting(agent)
+        setting = args.sb3 or best_sb3_setting(agent, args.samples)
 
         def ours(*output: str) -> dict[str, float]:
             summary = benchmark.evaluate_timed(agent, *output, "--samples", args.samples)

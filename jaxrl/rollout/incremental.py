@@ -89,7 +89,8 @@ class Trunk:
         pixels = np.ascontiguousarray(new).view(np.uint8).reshape(-1, self._blocks.shape[3])
         x = self._network.scale(pixels)
         if self._statistics:
-            x = self._network.standardise(x, *(each[row, column] for each in self._statistics))
+            mean, var = (each[row, column] for each in self._statistics)
+            x = self._network.standardise(x, mean, var, np)
         self._blocks[lane, row, column] = x
 
         for layer in self._layers:

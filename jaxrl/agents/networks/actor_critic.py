@@ -77,11 +77,11 @@ class ActorCritic(Network):
 
     @nn.nowrap
     def scale(self, observations: Any) -> Any:
-        """Pixels as the floats that normalisation starts from. This and the next take NumPy too."""
+        """Pixels as the floats that normalisation starts from. NumPy arrays stay NumPy."""
         offset, gain = _SCALINGS[self.scaling]
         return (observations.astype(jnp.float32) / 255 - offset) * gain
 
     @nn.nowrap
-    def standardise(self, x: Any, mean: Any, var: Any) -> Any:
-        spread = x.__array_namespace__().sqrt(var) + self.normalise_epsilon
-        return ((x - mean) * (1 / spread)).clip(-5, 5)
+    def standardise(self, x: Any, mean: Any, var: Any, xp: Any = jnp) -> Any:
+        """Normalise scaled pixels with `xp`, which is jax.numpy or NumPy."""
+        return xp.clip((x - mean) * (1 / (xp.sqrt(var) + self.normalise_epsilon)), -5, 5)
