@@ -1,28 +1,21 @@
-"""A Nature trunk's convolutions, redone only where the picture changed.
+"""A Nature network on a CPU, redone only where the picture changed.
 
 A convolution's output depends on one patch of its input, and most patches of an Atari screen are
-the same as a step ago: in Pong, 93%, 75% and 50% in the three layers. Nothing is approximated and
-no error builds up, since each output is either kept or computed afresh. The number of patches
-differs at every step, which suits NumPy and not a compiled function.
+the same as a step ago. Nothing is approximated and no error builds up, since each output is either
+kept or computed afresh. The number of patches differs at every step, which suits NumPy and not a
+compiled function.
 """
 
 from collections.abc import Mapping
-from typing import Any
 
-import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.actor_critic import ActorCritic
 from jaxrl.agents.networks.encoders import BLOCK, Nature, kernel_over_blocks
-from jaxrl.agents.prediction import Prediction
-
-# BLAS orders its sums by a product's shape and by the place in it. With 16 patches on the right,
-# OpenBLAS treats all alike under AVX2 and AVX-512, so no patch's last bits depend on the others.
-_PATCHES_PER_PRODUCT = 16
+from jaxrl.rollout.products import Product
 
 
 def supports(agent: Agent) -> bool:
@@ -34,52 +27,73 @@ def supports(agent: Agent) -> bool:
     )
 
 
-def towers(agent: Agent, *, values: bool) -> tuple[str, ...]:
-    """The names of the towers that must run."""
-    return ("policy_net", "value_net") if values and agent.network.dual else ("policy_net",)
+class IncrementalNetwork:
+    """What `agent.apply` gives, for an agent that `supports` accepts."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._towers: dict[tuple[str, int], _Tower] = {}
+
+    @np.errstate(all="ignore")  # As in JAX. The caller reports logits that are not finite.
+    def __call__(
+        self, observations: np.ndarray, lanes: np.ndarray, *, values: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The logits of rows `lanes`, and their value and heads side by side if wanted."""
+        network, actions = self._agent.network, self._agent.network.num_actions
+        outputs = self._tower("policy_net", len(observations))(observations, lanes)
+        logits = outputs[:, :actions]
+        if not values:
+            return logits, outputs[:, :0]
+        if network.dual:
+            outputs = self._tower("value_net", len(observations))(observations, lanes)
+        if network.value_is_last_head:
+            outputs[:, actions] = outputs[:, -1]
+        return logits, outputs[:, actions:]
+
+    def _tower(self, name: str, num_lanes: int) -> "_Tower":
+        if (name, num_lanes) not in self._towers:
+            self._towers[name, num_lanes] = _Tower(self._agent, name, num_lanes)
+        return self._towers[name, num_lanes]
 
 
-def apply_after_convolutions(
-    agent: Agent, params: Any, features: Mapping[str, jax.Array], carry: Any
-) -> tuple[Prediction, Any]:
-    """`agent.apply`, with each tower's dense layer reading `features`. XLA drops what is unused."""
-    inputs = {(tower, "encoder", "dense"): x for tower, x in features.items()}
+class _Tower:
+    """An encoder and its heads, with the latest activations of each lane."""
 
-    def replace(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
-        given = inputs.get(context.module.path) if context.method_name == "__call__" else None
-        return method(*args, **kwargs) if given is None else method(given)
-
-    blank = jnp.zeros((len(features["policy_net"]), *agent.observation_shape), np.uint8)
-    with nn.intercept_methods(replace):
-        return agent.apply(params, blank, carry)
-
-
-class Trunk:
-    """One tower's convolutions, with the latest activations of each lane."""
-
-    def __init__(self, agent: Agent, tower: str, num_lanes: int) -> None:
+    def __init__(self, agent: Agent, name: str, num_lanes: int) -> None:
         params = jax.device_get(agent.params)
         channels, height, width = agent.observation_shape
         rows, columns = height // BLOCK, width // BLOCK
         self._network, self._crop = agent.network, np.s_[..., : BLOCK * rows, : BLOCK * columns]
         self._statistics = []
         if agent.network.normalise:
-            for name in ("mean", "var"):
-                cells = self._cells(params["statistics"][name][None])[0]
+            for moment in ("mean", "var"):
+                cells = self._cells(params["statistics"][moment][None])[0]
                 self._statistics.append(cells.transpose(1, 3, 0, 2, 4).reshape(rows, columns, -1))
 
         # A word is the four pixels in one row of a block.
         self._seen = np.zeros((num_lanes, channels, rows, BLOCK, columns), np.uint32)
         self._unseen = np.ones(num_lanes, bool)
         self._blocks = np.zeros((num_lanes, rows, columns, channels * BLOCK**2), np.float32)
-        first, second, third = (params["params"][tower]["encoder"][f"conv{n}"] for n in (1, 2, 3))
-        self._layers = [_Layer(self._blocks, kernel_over_blocks(first["kernel"]), first["bias"], 1)]
+        tower = params["params"][name]
+        first, second, third = (tower["encoder"][f"conv{number}"] for number in (1, 2, 3))
+        self._layers = [_Conv(self._blocks, kernel_over_blocks(first["kernel"]), first["bias"], 1)]
         for layer, stride in ((second, 2), (third, 1)):
-            self._layers.append(_Layer(self._layers[-1].outputs, **layer, stride=stride))
+            self._layers.append(_Conv(self._layers[-1].outputs, **layer, stride=stride))
+        self._features = self._layers[-1].outputs.reshape(num_lanes, -1)
+        self._dense = _side_by_side(tower["encoder"]["dense"])
+        self._heads = _side_by_side(*filter(None, map(tower.get, ("policy", "value", "horizons"))))
 
-    def features(self, observations: np.ndarray, count: int) -> np.ndarray:
-        """The dense layer's input for every lane. The first `count` rows are brought up to date."""
-        words = self._cells(observations[:count]).view(np.uint32)[..., 0]
+    def __call__(self, observations: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        """Every head's outputs for `lanes`, which are in increasing order."""
+        changed = self._read(observations[: lanes[-1] + 1])
+        for layer in self._layers:
+            changed = layer.update(changed)
+        return self._heads(np.maximum(self._dense(self._features, lanes), 0), np.arange(len(lanes)))
+
+    def _read(self, observations: np.ndarray) -> np.ndarray:
+        """Scale the blocks of pixels that changed, and say which they are: [N, rows, columns]."""
+        count = len(observations)
+        words = self._cells(observations).view(np.uint32)[..., 0]
         changed = (words != self._seen[:count]).any(axis=1).any(axis=2)
         changed[self._unseen[:count]] = True
         self._unseen[:count] = False
@@ -92,10 +106,7 @@ class Trunk:
             mean, var = (each[row, column] for each in self._statistics)
             x = self._network.standardise(x, mean, var, np)
         self._blocks[lane, row, column] = x
-
-        for layer in self._layers:
-            changed = layer.update(changed)
-        return self._layers[-1].outputs.reshape(len(self._seen), -1)
+        return changed
 
     def _cells(self, images: np.ndarray) -> np.ndarray:
         """[N, C, H, W] as [N, C, rows, BLOCK, columns, BLOCK]."""
@@ -103,14 +114,20 @@ class Trunk:
         return cropped.reshape(*images.shape[:2], -1, BLOCK, cropped.shape[3] // BLOCK, BLOCK)
 
 
-class _Layer:
+def _side_by_side(*layers: Mapping[str, np.ndarray]) -> Product:
+    """Dense layers that read the same input, as one."""
+    biases = [layer.get("bias", np.zeros_like(layer["kernel"][0])) for layer in layers]
+    return Product(np.hstack([layer["kernel"] for layer in layers]), np.hstack(biases))
+
+
+class _Conv:
     """An unpadded convolution and ReLU from `inputs`, [N, H, W, C], to `outputs`."""
 
     def __init__(
         self, inputs: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int
     ) -> None:
-        self._size, self._stride, self._bias = len(kernel), stride, bias
-        self._weights = np.ascontiguousarray(kernel.reshape(-1, len(bias)).T)
+        self._size, self._stride = len(kernel), stride
+        self._product = Product(kernel.reshape(-1, len(bias)), bias)
         lanes, height, width, channels = inputs.shape
         rows, columns = ((side - self._size) // stride + 1 for side in (height, width))
         self.outputs = np.zeros((lanes, rows, columns, len(bias)), np.float32)
@@ -125,15 +142,9 @@ class _Layer:
         """Given which inputs changed, [N, H, W], redo the outputs that see them, and say which."""
         for _ in range(2):
             changed = self._spread(changed).swapaxes(1, 2)
-        found = np.flatnonzero(changed)
-        if len(found):
-            spare = np.full(-len(found) % _PATCHES_PER_PRODUCT, found[0])
-            where = np.unravel_index(np.concatenate([found, spare]), changed.shape)
-            patches = self._patches[where].reshape(-1, _PATCHES_PER_PRODUCT, self._weights.shape[1])
-            sums = (self._weights @ patches.swapaxes(1, 2)).swapaxes(1, 2)
-            sums = sums.reshape(-1, len(self._bias))[: len(found)]
-            sums += self._bias
-            self.outputs.reshape(-1, len(self._bias))[found] = np.maximum(sums, 0, out=sums)
+        if len(found := np.flatnonzero(changed)):
+            sums = self._product(self._patches, *np.unravel_index(found, changed.shape))
+            self.outputs.reshape(-1, sums.shape[1])[found] = np.maximum(sums, 0, out=sums)
         return changed
 
     def _spread(self, changed: np.ndarray) -> np.ndarray:

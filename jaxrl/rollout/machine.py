@@ -97,12 +97,16 @@ class Machine:
         return environment
 
 
+def cpu_features() -> list[str]:
+    """The instruction sets that Linux lists for an x86 processor. Elsewhere, none."""
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as cpus:
+        return next((line for line in cpus if line.startswith("flags")), "").split()
+    return []
+
+
 def _cpu_tuning() -> str:
-    if importlib.metadata.version("jaxlib") in _TUNED_JAXLIBS:
-        with contextlib.suppress(OSError), open("/proc/cpuinfo") as cpus:
-            features = next((line for line in cpus if line.startswith("flags")), "").split()
-            return _WITH_AVX512 if "avx512f" in features else _WITH_AVX2 * ("avx2" in features)
-    return ""
+    features = cpu_features() if importlib.metadata.version("jaxlib") in _TUNED_JAXLIBS else []
+    return _WITH_AVX512 if "avx512f" in features else _WITH_AVX2 * ("avx2" in features)
 
 
 def cache_folder() -> Path | None:

@@ -38,8 +38,8 @@ class Policy:
         """`reuse` skips the convolutions of unchanged pixels, where the network allows it."""
         self.agent = agent
         self._bfloat16 = precision == "bfloat16"
-        self._reuse = reuse and not self._bfloat16 and incremental.supports(agent)
-        self._trunks: dict[tuple[str, int], incremental.Trunk] = {}
+        reuse = reuse and not self._bfloat16 and incremental.supports(agent)
+        self._incremental = incremental.IncrementalNetwork(agent) if reuse else None
         # On a CPU, weights are compiled in as constants, so they are laid out once, not each call.
         size = sum(np.size(leaf) for leaf in jax.tree.leaves(agent.params))
         params = jax.device_put(agent.params, device)
@@ -61,47 +61,45 @@ class Policy:
         clock: Stopwatch,
     ) -> Decision:
         """Run the network on rows `lanes`, in increasing order, of `observations` and `carry`."""
-        count, size = len(lanes), batch_size_for(len(lanes))
-        inputs = self._convolved(observations, lanes, values) if self._reuse else observations
-        if not count == size == len(observations):
-            rows = np.resize(lanes, size)
-            inputs, carry = jax.tree.map(lambda leaf: leaf[rows], (inputs, carry))
-        if (size, values) not in self._compiled:
-            forward = jax.jit(self._forward, static_argnums=3)
-            with jax.default_device(self._device):
-                lowered = forward.lower(self._arguments, inputs, carry, values)
-                self._compiled[size, values] = lowered.compile()
-            clock.lap("compile")
-        compiled = self._compiled[size, values]
-        logits, predicted, carry = compiled(self._arguments, inputs, carry)
-        logits = np.asarray(logits)[:count]
+        if self._incremental:
+            logits, predicted = self._incremental(observations, lanes, values=values)
+        else:
+            logits, predicted, carry = self._run_compiled(observations, carry, lanes, values, clock)
         if not np.isfinite(logits.max(axis=1)).all():
             raise ValueError(f"{self.agent.name} gave NaN or infinite logits")
         probabilities = action_probabilities(
             logits, temperature=self.agent.temperature, epsilon=self.agent.epsilon
         )
-        carry = [np.asarray(leaf)[:count] for leaf in carry]
-        return Decision(probabilities, np.asarray(predicted)[:count], carry)
+        return Decision(probabilities, predicted, carry)
 
-    def _convolved(
-        self, observations: np.ndarray, lanes: np.ndarray, values: bool
-    ) -> dict[str, np.ndarray]:
-        features = {}
-        for tower in incremental.towers(self.agent, values=values):
-            key = tower, len(observations)
-            if key not in self._trunks:
-                self._trunks[key] = incremental.Trunk(self.agent, *key)
-            features[tower] = self._trunks[key].features(observations, lanes[-1] + 1)
-        return features
+    def _run_compiled(
+        self,
+        observations: np.ndarray,
+        carry: list[np.ndarray],
+        lanes: np.ndarray,
+        values: bool,
+        clock: Stopwatch,
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        count, size = len(lanes), batch_size_for(len(lanes))
+        if not count == size == len(observations):
+            rows = np.resize(lanes, size)
+            observations, carry = observations[rows], [leaf[rows] for leaf in carry]
+        if (size, values) not in self._compiled:
+            forward = jax.jit(self._forward, static_argnums=3)
+            with jax.default_device(self._device):
+                lowered = forward.lower(self._arguments, observations, carry, values)
+                self._compiled[size, values] = lowered.compile()
+            clock.lap("compile")
+        outputs = self._compiled[size, values](self._arguments, observations, carry)
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], outputs)
 
     def _forward(
-        self, params: Any, inputs: Any, carry: list[jax.Array], values: bool
+        self, params: Any, observations: jax.Array, carry: list[jax.Array], values: bool
     ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
         weights = self._constants if params is None else params
-        forward = incremental.apply_after_convolutions if self._reuse else Agent.apply
-        apply = tuned(functools.partial(forward, self.agent, weights), bfloat16=self._bfloat16)
-        prediction, carry = apply(inputs, jax.tree.unflatten(self._carry_tree, carry))
+        apply = tuned(functools.partial(self.agent.apply, weights), bfloat16=self._bfloat16)
+        prediction, carry = apply(observations, jax.tree.unflatten(self._carry_tree, carry))
         # XLA drops whatever is not returned: for a dual agent, a whole network.
         wanted = [part for part in prediction[1:] if part is not None and values]
-        predicted = jnp.column_stack([jnp.zeros((len(prediction.logits), 0)), *wanted])
+        predicted = jnp.column_stack([jnp.zeros((len(observations), 0)), *wanted])
         return prediction.logits, predicted.astype(jnp.float32), jax.tree.leaves(carry)

@@ -13,7 +13,7 @@ LANES = 6
 
 
 def seeded(shape, **settings):
-    network = ActorCritic(Nature(16, (8, 16, 16)), num_actions=3, num_horizons=2, **settings)
+    network = ActorCritic(Nature(96, (8, 16, 16)), num_actions=3, num_horizons=2, **settings)
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, *shape), np.uint8))
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape).astype("f"), shapes)
@@ -38,7 +38,7 @@ def changing_pictures(shape, steps):
     [
         ((4, 84, 84), {}),
         ((3, 53, 42), {"dual": True, "normalise": True, "scaling": "unit"}),
-        ((1, 36, 47), {"scaling": "centered", "value_is_last_head": True}),
+        ((1, 36, 47), {"scaling": "centered", "value_is_last_head": True, "head_bias": False}),
     ],
 )
 def test_reuse_gives_what_the_whole_network_does(shape, settings):
@@ -59,11 +59,11 @@ def test_reuse_gives_what_the_whole_network_does(shape, settings):
 
 def test_no_bit_depends_on_earlier_pictures_or_other_lanes():
     agent = seeded((4, 84, 84))
-    trunk = incremental.Trunk(agent, "policy_net", LANES)
+    network = incremental.IncrementalNetwork(agent)
     for pictures in changing_pictures((4, 84, 84), 12):
-        kept = trunk.features(pictures, LANES)
-        afresh = incremental.Trunk(agent, "policy_net", 1).features(pictures[3:4], 1)
-        np.testing.assert_array_equal(kept[3:4], afresh)
+        kept = network(pictures, np.arange(LANES), values=True)
+        afresh = incremental.IncrementalNetwork(agent)(pictures[5:], np.arange(1), values=True)
+        np.testing.assert_array_equal(np.hstack(kept)[5:], np.hstack(afresh))
 
 
 def test_other_encoders_run_whole():
