@@ -72,7 +72,7 @@ def test_an_agent_that_gives_nan_is_an_error_not_a_score():
 def test_workers_start_from_a_script_with_no_main_guard(tmp_path):
     script = tmp_path / "unguarded.py"
     script.write_text(
-        "import os, jax, jaxrl\n"
+        "import os, gymnasium, jax, jaxrl\n"  # Importing Gymnasium sets a variable of its own.
         "before = dict(jax.config.values), dict(os.environ)\n"
         "agent = jaxrl.load_agent('random', 'Pong')\n"
         "print(jaxrl.evaluate_agent(agent, samples=1, max_steps=5).lengths)\n"
