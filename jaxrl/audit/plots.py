@@ -125,7 +125,5 @@ def _blunders(result: Result, moments: Sequence[dict[str, Any]], title: str) -> 
                 values.plot(value, action, "o", color=role)
             values.set_yticks(range(len(names)), names)
             values.set(ylim=(len(names) - 0.5, -0.5), xlabel="true value, with 95% interval")
-        figure.suptitle(
-            f"{title}\nThe agent's choice is orange. Green did best in the first half of the futures"
-        )
+        figure.suptitle(f"{title}\nThe agent's choice is orange. Green led in half of the futures")
         figures.save(figure, result.folder / BLUNDERS, dpi=_DPI)

@@ -1,27 +1,26 @@
-"""A Nature network on a CPU, redone only where the picture changed.
-
-A convolution's output depends on one patch of its input, and most patches of an Atari screen are
-the same as a step ago. Nothing is approximated and no error builds up, since each output is either
-kept or computed afresh. The number of patches differs at every step, which suits NumPy and not a
-compiled function.
-"""
-
-from collections.abc import Mapping
+"""Networks that are Nature encoders with linear heads, run on towers that reuse their patches."""
 
 import jax
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.actor_critic import ActorCritic
-from jaxrl.agents.networks.encoders import BLOCK, Nature, kernel_over_blocks
-from jaxrl.rollout.products import Product
+from jaxrl.agents.networks.encoders import Nature
+from jaxrl.agents.networks.heads import PolicyAndValue, QNetwork
+from jaxrl.rollout.patches import Tower
 
 
 def supports(agent: Agent) -> bool:
     network = agent.network
+    if type(network) is PolicyAndValue:
+        hidden = network.shared_units or network.policy_units or network.value_units
+        plain = not hidden and network.value_encoder in (None, network.encoder)
+    else:
+        plain = type(network) is ActorCritic or (
+            type(network) is QNetwork and not network.hidden_units
+        )
     return (
-        type(network) is ActorCritic
+        plain
         and type(network.encoder) is Nature
         and all(leaf.dtype == np.float32 for leaf in jax.tree.leaves(agent.params))
     )
@@ -31,126 +30,59 @@ class IncrementalNetwork:
     """What `agent.apply` gives, for an agent that `supports` accepts."""
 
     def __init__(self, agent: Agent) -> None:
-        self._agent = agent
-        self._towers: dict[tuple[str, int], _Tower] = {}
+        network, params = agent.network, jax.device_get(agent.params)
+        self._network, weights = network, params["params"]
+        # The policy's encoder with the heads beside it, and then the critic's if it has its own.
+        if isinstance(network, ActorCritic):
+            heads = ["policy", "value", *["horizons"] * bool(network.num_horizons)]
+            owners = [weights[name] for name in ("policy_net", "value_net")[: 1 + network.dual]]
+            self._parts = [(owner["encoder"], [owner[name] for name in heads]) for owner in owners]
+        elif isinstance(network, QNetwork):
+            self._parts = [(weights["encoder"], [weights["q"]])]
+        else:
+            own = network.value_encoder is not None and "value_encoder" in weights
+            encoders = [weights[name] for name in ("encoder", "value_encoder")[: 1 + own]]
+            self._parts = [(each, [weights["policy"], weights["value"]]) for each in encoders]
+        normalised = getattr(network, "normalise", False)
+        self._statistics = [params["statistics"][name] for name in ("mean", "var") if normalised]
+        self._towers: dict[tuple[int, int], Tower] = {}
 
     @np.errstate(all="ignore")  # As in JAX. The caller reports logits that are not finite.
     def __call__(
         self, observations: np.ndarray, lanes: np.ndarray, *, values: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logits of rows `lanes`, and their value and heads side by side if wanted."""
-        network, actions = self._agent.network, self._agent.network.num_actions
-        outputs = self._tower("policy_net", len(observations))(observations, lanes)
+        network, actions = self._network, self._network.num_actions
+        outputs = self._run(0, observations, lanes)
+        if isinstance(network, QNetwork):
+            q = _expected(outputs, network.atoms) if network.atoms else outputs
+            outputs = np.column_stack([q, q.max(axis=1)])
         logits = outputs[:, :actions]
         if not values:
             return logits, outputs[:, :0]
-        if network.dual:
-            outputs = self._tower("value_net", len(observations))(observations, lanes)
-        if network.value_is_last_head:
+        if len(self._parts) > 1:
+            outputs = self._run(1, observations, lanes)
+        if isinstance(network, ActorCritic) and network.value_is_last_head:
             outputs[:, actions] = outputs[:, -1]
         return logits, outputs[:, actions:]
 
-    def _tower(self, name: str, num_lanes: int) -> "_Tower":
-        if (name, num_lanes) not in self._towers:
-            self._towers[name, num_lanes] = _Tower(self._agent, name, num_lanes)
-        return self._towers[name, num_lanes]
+    def _run(self, part: int, observations: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        key = part, len(observations)
+        if key not in self._towers:
+            (encoder, heads), shape = self._parts[part], observations.shape
+            self._towers[key] = Tower(encoder, heads, shape, self._scale, self._statistics)
+        return self._towers[key](observations, lanes)
+
+    def _scale(self, pixels: np.ndarray, *statistics: np.ndarray) -> np.ndarray:
+        network = self._network
+        if not isinstance(network, ActorCritic):
+            return pixels / np.float32(network.pixel_divisor)
+        x = network.scale(pixels)
+        return network.standardise(x, statistics[0], statistics[1], np) if statistics else x
 
 
-class _Tower:
-    """An encoder and its heads, with the latest activations of each lane."""
-
-    def __init__(self, agent: Agent, name: str, num_lanes: int) -> None:
-        params = jax.device_get(agent.params)
-        channels, height, width = agent.observation_shape
-        rows, columns = height // BLOCK, width // BLOCK
-        self._network, self._crop = agent.network, np.s_[..., : BLOCK * rows, : BLOCK * columns]
-        self._statistics = []
-        if agent.network.normalise:
-            for moment in ("mean", "var"):
-                cells = self._cells(params["statistics"][moment][None])[0]
-                self._statistics.append(cells.transpose(1, 3, 0, 2, 4).reshape(rows, columns, -1))
-
-        # A word is the four pixels in one row of a block.
-        self._seen = np.zeros((num_lanes, channels, rows, BLOCK, columns), np.uint32)
-        self._unseen = np.ones(num_lanes, bool)
-        self._blocks = np.zeros((num_lanes, rows, columns, channels * BLOCK**2), np.float32)
-        tower = params["params"][name]
-        first, second, third = (tower["encoder"][f"conv{number}"] for number in (1, 2, 3))
-        self._layers = [_Conv(self._blocks, kernel_over_blocks(first["kernel"]), first["bias"], 1)]
-        for layer, stride in ((second, 2), (third, 1)):
-            self._layers.append(_Conv(self._layers[-1].outputs, **layer, stride=stride))
-        self._features = self._layers[-1].outputs.reshape(num_lanes, -1)
-        self._dense = _side_by_side(tower["encoder"]["dense"])
-        self._heads = _side_by_side(*filter(None, map(tower.get, ("policy", "value", "horizons"))))
-
-    def __call__(self, observations: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        """Every head's outputs for `lanes`, which are in increasing order."""
-        changed = self._read(observations[: lanes[-1] + 1])
-        for layer in self._layers:
-            changed = layer.update(changed)
-        return self._heads(np.maximum(self._dense(self._features, lanes), 0), np.arange(len(lanes)))
-
-    def _read(self, observations: np.ndarray) -> np.ndarray:
-        """Scale the blocks of pixels that changed, and say which they are: [N, rows, columns]."""
-        count = len(observations)
-        words = self._cells(observations).view(np.uint32)[..., 0]
-        changed = (words != self._seen[:count]).any(axis=1).any(axis=2)
-        changed[self._unseen[:count]] = True
-        self._unseen[:count] = False
-
-        lane, row, column = np.nonzero(changed)
-        self._seen[lane, :, row, :, column] = new = words[lane, :, row, :, column]
-        pixels = np.ascontiguousarray(new).view(np.uint8).reshape(-1, self._blocks.shape[3])
-        x = self._network.scale(pixels)
-        if self._statistics:
-            mean, var = (each[row, column] for each in self._statistics)
-            x = self._network.standardise(x, mean, var, np)
-        self._blocks[lane, row, column] = x
-        return changed
-
-    def _cells(self, images: np.ndarray) -> np.ndarray:
-        """[N, C, H, W] as [N, C, rows, BLOCK, columns, BLOCK]."""
-        cropped = images[self._crop]
-        return cropped.reshape(*images.shape[:2], -1, BLOCK, cropped.shape[3] // BLOCK, BLOCK)
-
-
-def _side_by_side(*layers: Mapping[str, np.ndarray]) -> Product:
-    """Dense layers that read the same input, as one."""
-    biases = [layer.get("bias", np.zeros_like(layer["kernel"][0])) for layer in layers]
-    return Product(np.hstack([layer["kernel"] for layer in layers]), np.hstack(biases))
-
-
-class _Conv:
-    """An unpadded convolution and ReLU from `inputs`, [N, H, W, C], to `outputs`."""
-
-    def __init__(
-        self, inputs: np.ndarray, kernel: np.ndarray, bias: np.ndarray, stride: int
-    ) -> None:
-        self._size, self._stride = len(kernel), stride
-        self._product = Product(kernel.reshape(-1, len(bias)), bias)
-        lanes, height, width, channels = inputs.shape
-        rows, columns = ((side - self._size) // stride + 1 for side in (height, width))
-        self.outputs = np.zeros((lanes, rows, columns, len(bias)), np.float32)
-        lane, down, across, item = inputs.strides
-        self._patches = as_strided(
-            inputs,
-            (lanes, rows, columns, self._size, self._size * channels),
-            (lane, stride * down, stride * across, down, item),
-        )
-
-    def update(self, changed: np.ndarray) -> np.ndarray:
-        """Given which inputs changed, [N, H, W], redo the outputs that see them, and say which."""
-        for _ in range(2):
-            changed = self._spread(changed).swapaxes(1, 2)
-        if len(found := np.flatnonzero(changed)):
-            sums = self._product(self._patches, *np.unravel_index(found, changed.shape))
-            self.outputs.reshape(-1, sums.shape[1])[found] = np.maximum(sums, 0, out=sums)
-        return changed
-
-    def _spread(self, changed: np.ndarray) -> np.ndarray:
-        """Along axis 1, whether each of the kernel's positions covers a change."""
-        last = changed.shape[1] - self._size
-        covered = changed[:, : last + 1 : self._stride]
-        for offset in range(1, self._size):
-            covered = covered | changed[:, offset : offset + last + 1 : self._stride]
-        return covered
+def _expected(logits: np.ndarray, atoms: tuple[float, ...]) -> np.ndarray:
+    """Each action's mean return, from the logits [B, actions × atoms] of its distribution."""
+    logits = logits.reshape(len(logits), -1, len(atoms))
+    weights = np.exp(logits - logits.max(axis=2, keepdims=True))
+    return (weights * np.array(atoms, np.float32)).sum(axis=2) / weights.sum(axis=2)

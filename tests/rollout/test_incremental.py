@@ -5,15 +5,15 @@ import pytest
 from jaxrl import Agent
 from jaxrl.agents.networks.actor_critic import ActorCritic
 from jaxrl.agents.networks.encoders import Impala, Nature
+from jaxrl.agents.networks.heads import PolicyAndValue, QNetwork
 from jaxrl.rollout import incremental
 from jaxrl.rollout.policy import Policy
 from jaxrl.timing import Stopwatch
 
-LANES = 6
+LANES, NATURE = 6, Nature(96, (8, 16, 16))
 
 
-def seeded(shape, **settings):
-    network = ActorCritic(Nature(96, (8, 16, 16)), num_actions=3, num_horizons=2, **settings)
+def seeded(shape, network):
     rng = np.random.default_rng(0)
     shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, *shape), np.uint8))
     params = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape).astype("f"), shapes)
@@ -34,15 +34,19 @@ def changing_pictures(shape, steps):
 
 
 @pytest.mark.parametrize(
-    ("shape", "settings"),
+    ("shape", "network"),
     [
-        ((4, 84, 84), {}),
-        ((3, 53, 42), {"dual": True, "normalise": True, "scaling": "unit"}),
-        ((1, 36, 47), {"scaling": "centered", "value_is_last_head": True, "head_bias": False}),
+        ((4, 84, 84), ActorCritic(NATURE, 3, 2)),
+        ((3, 53, 42), ActorCritic(NATURE, 3, 2, dual=True, normalise=True, scaling="unit")),
+        ((1, 36, 47), ActorCritic(NATURE, 3, 2, head_bias=False, value_is_last_head=True)),
+        ((2, 40, 40), PolicyAndValue(NATURE, 3, pixel_divisor=100.0)),
+        ((2, 40, 40), PolicyAndValue(NATURE, 3, value_encoder=NATURE.clone())),
+        ((2, 40, 40), QNetwork(NATURE, 3)),
+        ((2, 40, 40), QNetwork(NATURE, 3, atoms=(-1.0, 0.0, 0.5, 2.0))),
     ],
 )
-def test_reuse_gives_what_the_whole_network_does(shape, settings):
-    agent, rng = seeded(shape, **settings), np.random.default_rng(2)
+def test_reuse_gives_what_the_whole_network_does(shape, network):
+    agent, rng = seeded(shape, network), np.random.default_rng(2)
     assert incremental.supports(agent)
     policy, whole = Policy(agent, device=jax.devices()[0], reuse=True), jax.jit(agent.apply)
     for step, pictures in enumerate(changing_pictures(shape, 40)):
@@ -53,12 +57,12 @@ def test_reuse_gives_what_the_whole_network_does(shape, settings):
         chances = np.asarray(jax.nn.softmax(wanted.logits))[lanes]
         np.testing.assert_allclose(found.probabilities, chances, atol=1e-5)
         if step % 3:
-            values = np.column_stack(wanted[1:])[lanes]
+            values = np.column_stack([part for part in wanted[1:] if part is not None])[lanes]
             np.testing.assert_allclose(found.values, values, atol=1e-5)
 
 
 def test_no_bit_depends_on_earlier_pictures_or_other_lanes():
-    agent = seeded((4, 84, 84))
+    agent = seeded((4, 84, 84), ActorCritic(NATURE, 3, 2))
     network = incremental.IncrementalNetwork(agent)
     for pictures in changing_pictures((4, 84, 84), 12):
         kept = network(pictures, np.arange(LANES), values=True)
@@ -66,6 +70,14 @@ def test_no_bit_depends_on_earlier_pictures_or_other_lanes():
         np.testing.assert_array_equal(np.hstack(kept)[5:], np.hstack(afresh))
 
 
-def test_other_encoders_run_whole():
-    agent = Agent(network=ActorCritic(Impala(), 3), params={}, input_shape=(4, 84, 84))
-    assert not incremental.supports(agent)
+@pytest.mark.parametrize(
+    "network",
+    [
+        ActorCritic(Impala(), 3),
+        PolicyAndValue(NATURE, 3, value_units=(8,)),
+        PolicyAndValue(NATURE, 3, value_encoder=Impala()),
+        QNetwork(NATURE, 3, hidden_units=(8,)),
+    ],
+)
+def test_other_networks_run_whole(network):
+    assert not incremental.supports(Agent(network=network, params={}, input_shape=(4, 84, 84)))
