@@ -10,6 +10,7 @@ import pytest
 import jaxrl
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes, resolve_game
 from jaxrl.importers import sb3_environment
+from jaxrl.rollout import incremental
 from tests import references
 
 each_agent = pytest.mark.parametrize("golden_path", references.cases("sb3", "*/golden.npz"))
@@ -45,10 +46,18 @@ def test_every_observation_and_frame_matches(agent, golden_path):
 
 
 @each_agent
-def test_outputs_match(agent, golden_path):
+@pytest.mark.parametrize("reuse", [False, True])
+def test_outputs_match(agent, golden_path, reuse):
     golden = np.load(golden_path)
+    if reuse and not incremental.supports(agent):
+        pytest.skip("this network always runs whole")
 
-    got, _ = jax.jit(agent.apply)(agent.params, golden["obs"], ())
+    if reuse:
+        lanes = np.arange(len(golden["obs"]))
+        logits, values = incremental.IncrementalNetwork(agent)(golden["obs"], lanes, values=True)
+        got = jaxrl.Prediction(logits, values[:, 0])
+    else:
+        got, _ = jax.jit(agent.apply)(agent.params, golden["obs"], ())
 
     close = {"atol": 1e-4, "rtol": 0}
     if "q_values" in golden:
