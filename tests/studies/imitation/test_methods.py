@@ -112,9 +112,9 @@ def test_a_search_in_which_every_mask_scores_the_same_drops_nothing():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["oreo", "ccil"])
-def test_the_originals_sizes_learn_too(learn, method, tmp_path):
-    sizes = {"epochs": 4, "pretrain_epochs": 4, "batch_size": 16}
+@pytest.mark.parametrize(("method", "pretrain_epochs"), [("oreo", 4), ("ccil", 12)])
+def test_the_originals_sizes_learn_too(learn, method, pretrain_epochs, tmp_path):
+    sizes = {"epochs": 4, "pretrain_epochs": pretrain_epochs, "batch_size": 16}
     config = dataclasses.replace(PRESETS["paper"], **sizes, learning_rate=1e-3, crlr_rounds=2)
     agent, _ = learn(method, config, tmp_path)
     save_agent(agent, tmp_path / "agent.safetensors")
