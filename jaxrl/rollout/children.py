@@ -14,6 +14,8 @@ import traceback
 from collections.abc import Mapping
 from typing import IO, Any
 
+_LENGTH_BYTES = 8
+
 
 class Channel:
     def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
@@ -21,16 +23,24 @@ class Channel:
 
     def send(self, message: Any) -> None:
         """Send, or do nothing if the other side is gone: `receive` reports that."""
+        packed = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         with contextlib.suppress(BrokenPipeError):
-            self._outgoing.write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            self._outgoing.write(len(packed).to_bytes(_LENGTH_BYTES))
+            self._outgoing.write(packed)
             self._outgoing.flush()
 
     def receive(self) -> Any:
         """The next message. Raises EOFError if the other side is gone."""
-        try:
-            return pickle.load(self._incoming)
-        except pickle.UnpicklingError:
-            raise EOFError from None
+        return pickle.loads(self.receive_pickled())
+
+    def receive_pickled(self) -> bytes:
+        """For threads. Unpickling imports modules, and two threads that import NumPy break it."""
+        return self._read(int.from_bytes(self._read(_LENGTH_BYTES)))
+
+    def _read(self, size: int) -> bytes:
+        if len(data := self._incoming.read(size)) < size:
+            raise EOFError
+        return data
 
 
 class Child(Channel):

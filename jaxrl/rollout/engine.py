@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import pickle
 import queue
 import sys
 import threading
@@ -134,6 +135,8 @@ class Engine:
                 workers[rank].send(next(tasks))
                 held[rank], undealt = held[rank] + 1, undealt - 1
             rank, event = self._inbox.get()
+            if isinstance(event, bytes):
+                event = pickle.loads(event)
             if isinstance(event, Exception):
                 raise self._workers[rank].obituary() if isinstance(event, EOFError) else event
             yield event
@@ -149,7 +152,7 @@ class Engine:
 def _relay(rank: int, worker: Child, inbox: queue.SimpleQueue) -> None:
     try:
         while True:
-            inbox.put((rank, worker.receive()))
+            inbox.put((rank, worker.receive_pickled()))
     except Exception as error:
         inbox.put((rank, error))
     finally:

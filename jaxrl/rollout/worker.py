@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import pickle
 import queue
 import threading
 import warnings
@@ -18,7 +19,7 @@ def _listen(parent: Channel, inbox: queue.SimpleQueue) -> None:
     """Always read, so the parent never blocks, and leave at once if it dies."""
     try:
         while True:
-            inbox.put(parent.receive())
+            inbox.put(parent.receive_pickled())
     except EOFError:
         os._exit(0)
     except Exception as error:
@@ -48,7 +49,7 @@ def _serve(parent: Channel, inbox: queue.SimpleQueue) -> None:
     def receive() -> Any:
         if isinstance(message := inbox.get(), Exception):
             raise message
-        return message
+        return pickle.loads(message)
 
     def take(wait: bool) -> Any:
         # The parent ends a job with None, and only once every task has come back.

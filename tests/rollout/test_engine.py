@@ -1,5 +1,6 @@
 import dataclasses
 import functools
+import io
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxrl.agents.actions import sample_actions, uniform_draws
+from jaxrl.rollout.children import Channel
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
 from jaxrl.rollout.policy import batch_size_for
@@ -117,3 +119,22 @@ def test_bfloat16_rounds_the_inputs_of_products_and_nothing_else():
     rounded = [a.astype(jax.numpy.bfloat16).astype("f") for a in (x, w)]
     np.testing.assert_allclose(got, np.maximum(rounded[0] @ rounded[1], 0) + x, atol=1e-5)
     assert np.abs(got - (np.maximum(x @ w, 0) + x)).max() > 1e-3
+
+
+def test_listening_threads_import_nothing():
+    """A message that arrived while the main thread imported NumPy would break that import."""
+    code = (
+        "import os, queue, sys\n"
+        "from jaxrl.rollout import children, worker\n"
+        "inbox, parent = queue.SimpleQueue(), children.Channel(sys.stdin.buffer, None)\n"
+        "leave = os._exit\n"
+        "os._exit = lambda _: leave(inbox.qsize() + 10 * ('numpy' in sys.modules))\n"
+        "worker._listen(parent, inbox)\n"
+    )
+    sent = io.BytesIO()
+    Channel(None, sent).send(np.zeros(3))
+    whole_and_cut_short = sent.getvalue() + sent.getvalue()[:-1]
+    ran = subprocess.run(
+        [sys.executable, "-c", code], input=whole_and_cut_short, capture_output=True
+    )
+    assert (ran.returncode, ran.stderr) == (1, b"")
