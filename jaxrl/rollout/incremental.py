@@ -34,14 +34,17 @@ class IncrementalNetwork:
         self._network, weights = network, params["params"]
         # The policy's encoder with the heads beside it, and then the critic's if it has its own.
         if isinstance(network, ActorCritic):
-            heads = ["policy", "value", *["horizons"] * bool(network.num_horizons)]
-            owners = [weights[name] for name in ("policy_net", "value_net")[: 1 + network.dual]]
+            heads = ["policy", "value", "horizons"] if network.num_horizons else ["policy", "value"]
+            owners = [weights["policy_net"]]
+            if network.dual:
+                owners.append(weights["value_net"])
             self._parts = [(owner["encoder"], [owner[name] for name in heads]) for owner in owners]
         elif isinstance(network, QNetwork):
             self._parts = [(weights["encoder"], [weights["q"]])]
         else:
-            own = network.value_encoder is not None and "value_encoder" in weights
-            encoders = [weights[name] for name in ("encoder", "value_encoder")[: 1 + own]]
+            encoders = [weights["encoder"]]
+            if network.value_encoder is not None and "value_encoder" in weights:
+                encoders.append(weights["value_encoder"])
             self._parts = [(each, [weights["policy"], weights["value"]]) for each in encoders]
         normalised = getattr(network, "normalise", False)
         self._statistics = [params["statistics"][name] for name in ("mean", "var") if normalised]

@@ -1,22 +1,15 @@
-"""An agent's network, compiled for a few batch sizes and fed from NumPy."""
+"""An agent's decisions, from whichever form of its network is the quicker here."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.agents.actions import action_probabilities
 from jaxrl.agents.agent import Agent
 from jaxrl.rollout import incremental
-from jaxrl.rollout.tuning import tuned
+from jaxrl.rollout.compiled import CompiledNetwork
 from jaxrl.timing import Stopwatch
-
-# On a CPU, smaller batches use other kernels, whose results differ in more of their last bits.
-MIN_BATCH = 4
-_MOST_CONSTANTS = 2**23
 
 
 class Decision(NamedTuple):
@@ -25,31 +18,19 @@ class Decision(NamedTuple):
     carry: list[np.ndarray]  # Leaves, [B, ...] each.
 
 
-def batch_size_for(count: int) -> int:
-    """Round up to 4, 8, 16, 24, 32, 48, 64, 96...: few sizes to compile, and little padding."""
-    size = max(MIN_BATCH, 1 << (count - 1).bit_length())
-    return size * 3 // 4 if size > 16 and count <= size * 3 // 4 else size
-
-
 class Policy:
     def __init__(
         self, agent: Agent, *, device: Any, precision: str = "float32", reuse: bool = False
     ) -> None:
         """`reuse` skips the convolutions of unchanged pixels, where the network allows it."""
         self.agent = agent
-        self._bfloat16 = precision == "bfloat16"
-        reuse = reuse and not self._bfloat16 and incremental.supports(agent)
-        self._incremental = incremental.IncrementalNetwork(agent) if reuse else None
-        # On a CPU, weights are compiled in as constants, so they are laid out once, not each call.
-        size = sum(np.size(leaf) for leaf in jax.tree.leaves(agent.params))
-        params = jax.device_put(agent.params, device)
-        fold = device.platform == "cpu" and size <= _MOST_CONSTANTS
-        self._constants: Any = params if fold else None
-        self._arguments: Any = None if fold else params
-        self._device = device
-        leaves, self._carry_tree = jax.tree.flatten(agent.initial_carry(1))
-        self.first_carry = [np.asarray(leaf)[0] for leaf in leaves]
-        self._compiled: dict[tuple[int, bool], Callable[..., Any]] = {}
+        self.first_carry = [np.asarray(leaf)[0] for leaf in jax.tree.leaves(agent.initial_carry(1))]
+        bfloat16 = precision == "bfloat16"
+        self._network = (
+            incremental.IncrementalNetwork(agent)
+            if reuse and not bfloat16 and incremental.supports(agent)
+            else CompiledNetwork(agent, device, bfloat16=bfloat16)
+        )
 
     def decide(
         self,
@@ -61,45 +42,13 @@ class Policy:
         clock: Stopwatch,
     ) -> Decision:
         """Run the network on rows `lanes`, in increasing order, of `observations` and `carry`."""
-        if self._incremental:
-            logits, predicted = self._incremental(observations, lanes, values=values)
+        if isinstance(self._network, incremental.IncrementalNetwork):
+            logits, predicted = self._network(observations, lanes, values=values)
         else:
-            logits, predicted, carry = self._run_compiled(observations, carry, lanes, values, clock)
+            logits, predicted, carry = self._network(observations, carry, lanes, values, clock)
         if not np.isfinite(logits.max(axis=1)).all():
             raise ValueError(f"{self.agent.name} gave NaN or infinite logits")
         probabilities = action_probabilities(
             logits, temperature=self.agent.temperature, epsilon=self.agent.epsilon
         )
         return Decision(probabilities, predicted, carry)
-
-    def _run_compiled(
-        self,
-        observations: np.ndarray,
-        carry: list[np.ndarray],
-        lanes: np.ndarray,
-        values: bool,
-        clock: Stopwatch,
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        count, size = len(lanes), batch_size_for(len(lanes))
-        if not count == size == len(observations):
-            rows = np.resize(lanes, size)
-            observations, carry = observations[rows], [leaf[rows] for leaf in carry]
-        if (size, values) not in self._compiled:
-            forward = jax.jit(self._forward, static_argnums=3)
-            with jax.default_device(self._device):
-                lowered = forward.lower(self._arguments, observations, carry, values)
-                self._compiled[size, values] = lowered.compile()
-            clock.lap("compile")
-        outputs = self._compiled[size, values](self._arguments, observations, carry)
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[:count], outputs)
-
-    def _forward(
-        self, params: Any, observations: jax.Array, carry: list[jax.Array], values: bool
-    ) -> tuple[jax.Array, jax.Array, list[jax.Array]]:
-        weights = self._constants if params is None else params
-        apply = tuned(functools.partial(self.agent.apply, weights), bfloat16=self._bfloat16)
-        prediction, carry = apply(observations, jax.tree.unflatten(self._carry_tree, carry))
-        # XLA drops whatever is not returned: for a dual agent, a whole network.
-        wanted = [part for part in prediction[1:] if part is not None and values]
-        predicted = jnp.column_stack([jnp.zeros((len(observations), 0)), *wanted])
-        return prediction.logits, predicted.astype(jnp.float32), jax.tree.leaves(carry)

@@ -10,9 +10,9 @@ import pytest
 
 from jaxrl.agents.actions import sample_actions, uniform_draws
 from jaxrl.rollout.children import Channel
+from jaxrl.rollout.compiled import batch_size_for
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.machine import Machine
-from jaxrl.rollout.policy import batch_size_for
 from jaxrl.rollout.recorder import Recorder
 from jaxrl.rollout.tasks import Task, derive_seed
 from jaxrl.rollout.tuning import tuned
