@@ -8,7 +8,7 @@ import argparse
 import numpy as np
 
 import jaxrl
-from jaxrl.stats import sample_mean
+from jaxrl.stats import paired_comparison
 
 
 def compare(name: str, samples: int) -> str:
@@ -23,11 +23,11 @@ def compare(name: str, samples: int) -> str:
         differing = np.flatnonzero(first.actions[:length] != second.actions[:length])
         parted += bool(len(differing))
         shared_steps += differing[0] + 1 if len(differing) else length
-    change = sample_mean(half.scores - full.scores)
+    change = paired_comparison(half.scores, full.scores).difference
     low, high = change.ci95 or (np.nan, np.nan)
     return (
         f"| {name} | {parted} in {shared_steps:,} | {samples - parted} of {samples} "
-        f"| {full.scores.mean():.2f} | {change.mean:+.2f} [{low:+.2f}, {high:+.2f}] |"
+        f"| {full.scores.mean():.2f} | {change.value:+.2f} [{low:+.2f}, {high:+.2f}] |"
     )
 
 

@@ -9,14 +9,13 @@ from jaxrl.agents.networks.heads import PolicyAndValue, QNetwork
 from jaxrl.rollout import incremental
 from jaxrl.rollout.policy import Policy
 from jaxrl.timing import Stopwatch
+from tests import toys
 
 LANES, NATURE = 6, Nature(96, (8, 16, 16))
 
 
 def seeded(shape, network):
-    rng = np.random.default_rng(0)
-    shapes = jax.eval_shape(network.init, jax.random.key(0), np.zeros((1, *shape), np.uint8))
-    params = jax.tree.map(lambda leaf: rng.normal(0, 0.1, leaf.shape).astype("f"), shapes)
+    params = toys.random_params(network, shape)
     if "statistics" in params:
         params["statistics"]["var"] = np.abs(params["statistics"]["var"])
     return Agent(network=network, params=params, input_shape=shape)
