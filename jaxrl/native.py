@@ -5,6 +5,7 @@ import importlib
 import os
 from typing import Any
 
+from jaxrl.cores import usable_cores
 from jaxrl.errors import require
 
 
@@ -29,6 +30,7 @@ def _load() -> tuple[Any, str | None]:
         )
     except ImportError as error:
         return None, f"jaxrl's C++ part does not load here ({error}): reinstall jaxrl"
+    module.set_cores(usable_cores())
     if wanted := os.environ.get("JAXRL_ISA", "").strip().lower():
         supported = module.supported_isas()
         require(

@@ -1,27 +1,15 @@
 """Where to play: on which device, with how many cores, and in how many groups of lanes."""
 
-import contextlib
 import dataclasses
-import math
-import os
 import re
-from pathlib import Path
 from typing import Any
 
+from jaxrl.cores import usable_cores
 from jaxrl.errors import require
 
 _DEVICE = re.compile(r"auto|(cpu|gpu|cuda|tpu)(?::(\d{1,3}))?")
 _MAX_WORKERS = _MAX_LANES = 1024
 _LANES_PER_WORKER = 32
-
-
-def usable_cores() -> int:
-    """The cores that this process may run on, within any container quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores or 1, math.ceil(int(quota) / int(period)))
-    return cores or 1
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

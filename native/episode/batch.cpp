@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "episode/thread_pool.h"
+#include "threads.h"
 
 namespace jaxrl {
 namespace {
@@ -26,7 +26,7 @@ void describe_game(const Environment& environment, const Batch& batch, size_t in
 }  // namespace
 
 void reset_batch(const Environment& environment, const Batch& batch, const uint32_t* seeds) {
-  shared_thread_pool().for_each(batch.size, [&](size_t index) {
+  every_core().for_each(batch.size, [&](size_t index) {
     environment.reset(slot_at(environment, batch, index), seed_at(seeds, index));
     batch.statuses[index] = {};
     describe_game(environment, batch, index);
@@ -35,7 +35,7 @@ void reset_batch(const Environment& environment, const Batch& batch, const uint3
 
 void step_batch(const Environment& environment, const Batch& batch, const int32_t* actions,
                 bool auto_reset) {
-  shared_thread_pool().for_each(batch.size, [&](size_t index) {
+  every_core().for_each(batch.size, [&](size_t index) {
     const Slot slot = slot_at(environment, batch, index);
     const Episode& episode = slot.episode();
     Status& status = batch.statuses[index] = {};
@@ -59,7 +59,7 @@ void step_batch(const Environment& environment, const Batch& batch, const int32_
 
 void reseed_batch(const Environment& environment, size_t size, uint8_t* states,
                   const uint32_t* seeds) {
-  shared_thread_pool().for_each(size, [&](size_t index) {
+  every_core().for_each(size, [&](size_t index) {
     const Slot slot = {states + index * environment.state_bytes(), nullptr};
     if (environment.is_valid(slot)) environment.reseed(slot, seed_at(seeds, index));
   });

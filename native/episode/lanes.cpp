@@ -27,7 +27,7 @@ Lanes::Lanes(std::shared_ptr<const Environment> environment, int num_lanes, int 
       room_(num_lanes * environment_->stack().observation_bytes() + kJaxAlignment),
       observations_(&room_[-reinterpret_cast<uintptr_t>(room_.data()) % kJaxAlignment],
                     room_.size() - kJaxAlignment),
-      pool_(std::min(num_threads, num_lanes)) {}
+      threads_(std::make_unique<Threads>(std::min(num_threads, num_lanes))) {}
 
 Lanes::Lane& Lanes::lane_at(int64_t lane) {
   if (lane < 0 || lane >= std::ssize(lanes_)) {
@@ -79,7 +79,7 @@ void Lanes::step(std::span<const int64_t> lanes, std::span<const int64_t> action
     }
   }
   const size_t bytes = environment_->stack().observation_bytes();
-  pool_.for_each(lanes.size(), [&](size_t index) {
+  threads_->for_each(lanes.size(), [&](size_t index) {
     const Slot its = slot(lanes[index]);
     environment_->step(its, static_cast<int>(actions[index]));
     if (!copies.empty()) std::copy_n(its.observation, bytes, &copies[lanes[index] * bytes]);

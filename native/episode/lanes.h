@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "episode/environment.h"
-#include "episode/thread_pool.h"
+#include "threads.h"
 
 namespace jaxrl {
 
@@ -25,6 +25,8 @@ class Lanes {
                ActionLog log);
   // From here on the lane's draws come from `seed`, even if it followed a script.
   void reseed(int64_t lane, uint64_t seed);
+  // Gives up the other threads. Later steps use only the caller's.
+  void release_threads() { threads_ = std::make_unique<Threads>(1); }
 
   [[nodiscard]] Slot started(int64_t lane);
   [[nodiscard]] std::span<uint8_t> observations() { return observations_; }
@@ -44,7 +46,7 @@ class Lanes {
   std::vector<Lane> lanes_;
   std::vector<uint8_t> room_;
   std::span<uint8_t> observations_;  // The part of `room_` that JAX can use without a copy.
-  ThreadPool pool_;
+  std::unique_ptr<Threads> threads_;
 };
 
 }  // namespace jaxrl

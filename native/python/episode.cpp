@@ -174,6 +174,11 @@ struct LockedLanes {
     const auto lock = hold();
     lanes.reseed(lane, seed);
   }
+
+  void release_threads() {
+    const auto lock = hold();
+    lanes.release_threads();
+  }
 };
 
 }  // namespace
@@ -182,6 +187,7 @@ struct LockedLanes {
 void bind_episode(nanobind::module_& module) {
   using namespace jaxrl;
   using namespace nb::literals;
+  module.def("set_cores", set_cores);
   nb::class_<Environment>(module, "Environment")
       .def(
           "__init__",
@@ -209,6 +215,7 @@ void bind_episode(nanobind::module_& module) {
       .def("lives", &LockedLanes::lives)
       .def("restore", &LockedLanes::restore)
       .def("reseed", &LockedLanes::reseed)
+      .def("release_threads", &LockedLanes::release_threads)
       .def_prop_ro(
           "observations",
           [](LockedLanes& self) {
