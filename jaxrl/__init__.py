@@ -2,11 +2,13 @@
 
 from jaxrl.lazy import lazy_names
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _HOMES = {
     "Agent": "agents.agent",
+    "Categorical": "agents.distributions",
     "Evaluator": "evaluation.evaluator",
+    "Gaussian": "agents.distributions",
     "InputError": "errors",
     "Prediction": "agents.prediction",
     "ValueMeaning": "data.meaning",
@@ -18,7 +20,7 @@ _HOMES = {
     "replay": "evaluation.replay",
     "save_agent": "agents.checkpoint",
     "state_at": "evaluation.state_at",
-    **dict.fromkeys(("atari", "report", "returns", "stats", "training"), ""),
+    **dict.fromkeys(("atari", "envs", "report", "returns", "stats", "training"), ""),
 }
 
 __all__ = [*_HOMES]

@@ -1,10 +1,12 @@
 """The batched-game interface that the engine plays on."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from jaxrl.errors import InputError
 
 Log = Mapping[str, np.ndarray]
 
@@ -25,6 +27,15 @@ class Step(NamedTuple):
     truncated: np.ndarray  # [B] bool; a cap ended a game that was not over.
 
 
+class Moment(NamedTuple):
+    """An episode just before a decision, or after the last one."""
+
+    observation: np.ndarray  # On Atari, uint8 [C, H, W].
+    ram: np.ndarray | None  # uint8 [128], on Atari.
+    screen: np.ndarray | None  # uint8 [H, W, 3], for people to watch.
+    reward: float  # Earned by the action that led here; 0 at the start.
+
+
 class Lanes(abc.ABC):
     """N independent copies of one game. Each plays one episode at a time.
 
@@ -32,9 +43,9 @@ class Lanes(abc.ABC):
     on what the lane played before. Nothing restarts by itself.
     """
 
-    num_actions: int
-    emulator_seconds: float = 0.0  # The part of all calls so far that went on emulation.
+    num_actions: int  # Or the size of a continuous action.
     observations: np.ndarray  # [N, ...]; updated in place by start, step and restore.
+    legal: np.ndarray | None = None  # [N, A] bool, updated alike, if some actions are forbidden.
 
     @abc.abstractmethod
     def start(self, lane: int, seed: int, log: Log | None = None) -> None:
@@ -52,7 +63,7 @@ class Lanes(abc.ABC):
 
         Args:
             lanes: [n] distinct lanes that have not finished.
-            actions: [n] indices into the action set.
+            actions: [n] indices into the action set, or [n, D] continuous actions.
 
         Returns:
             The rewards, and the flags `life_lost`, `terminated` and `truncated`, each [n].
@@ -97,10 +108,16 @@ class Lanes(abc.ABC):
         """
         return {}
 
-    def begin_step(self, lanes: np.ndarray, actions: np.ndarray) -> Callable[[], Step]:
-        """Start `step`, and return a function that waits for it. Remote lanes work meanwhile."""
-        step = self.step(lanes, actions)
-        return lambda: step
+    def render(self, lane: int) -> np.ndarray:
+        """Draw a lane, for people to watch.
+
+        Args:
+            lane: Its number, from 0.
+
+        Returns:
+            uint8 [H, W, 3].
+        """
+        raise InputError("these lanes cannot be drawn")
 
     def close(self) -> None:  # noqa: B027
         """Release processes and threads."""

@@ -8,7 +8,9 @@ import re
 import types
 import typing
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin, overload
+
+import msgspec
 
 from jaxrl.errors import InputError, prefixed, require, unknown
 
@@ -17,7 +19,15 @@ T = TypeVar("T")
 BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
 _NUMBERS = (int, float, int | None, float | None)
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text"}
+_NOUNS = {
+    "bool": "true or false",
+    "int": "a whole number",
+    "float": "a finite number",
+    "str": "text",
+    "array": "a list",
+    "object": "named settings",
+    "null": "nothing",
+}
 _LIMITS = {
     "least": ("at least", operator.ge),
     "most": ("at most", operator.le),
@@ -29,6 +39,11 @@ _LIMITS = {
 def setting(default: T, help: str, **limits: float) -> T:
     """A dataclass field with its sentence for `--help`, and the limits of `check_range`."""
     return dataclasses.field(default=default, metadata={"help": help, "limits": limits})
+
+
+def unstored() -> Any:
+    """A dataclass field that no file holds, such as a function. It is None when read back."""
+    return dataclasses.field(default=None, repr=False, metadata={"stored": False})
 
 
 def check_settings(settings: Any) -> None:
@@ -58,52 +73,66 @@ def to_plain(value: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        stored = (f.name for f in dataclasses.fields(value) if f.metadata.get("stored", True))
+        # A class that has its own `from_plain` is one of several, so it is stored with its name.
+        tag = {"family": value.family} if hasattr(value, "from_plain") else {}  # type: ignore[union-attr]
+        return tag | {name: getattr(value, name) for name in stored}
+    if isinstance(value, msgspec.Struct):
+        return msgspec.to_builtins(value, enc_hook=_plain)
     return value.tolist()  # NumPy scalars and arrays.
 
 
-def from_plain(cls: type[T], plain: Any) -> T:
-    """Rebuild the dataclass `cls` from parsed JSON or TOML, checking every name and type."""
-    require(isinstance(plain, Mapping), f"expected the settings of a {cls.__name__}")
-    hints = typing.get_type_hints(cls)
-    fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
-    values = {}
-    for name, value in plain.items():
-        if name not in fields:
-            raise unknown("setting", name, fields)
-        with prefixed(name):
-            values[name] = convert(value, hints[name])
-    for name, field in fields.items():
-        optional = (field.default, field.default_factory) != (dataclasses.MISSING,) * 2
-        require(optional or name in values, f"the setting {name!r} is missing")
-    return cls(**values)
-
-
-def convert(value: Any, annotation: Any) -> Any:
-    """Check a parsed JSON value against a type annotation; lists become tuples."""
-    origin, args = get_origin(annotation), get_args(annotation)
-    if annotation is Any:
-        return value
-    if origin in (typing.Union, types.UnionType):
-        return None if value is None and type(None) in args else convert(value, args[0])
-    if origin is Literal:
-        if value not in args:
-            raise unknown("choice", value, map(str, args))
-        return value
-    if origin is tuple:
-        require(isinstance(value, list | tuple), f"expected a list, got {value!r}")
-        kinds = args[:1] * len(value) if args[-1] is Ellipsis else args
-        require(len(kinds) == len(value), f"expected {len(kinds)} values, got {len(value)}")
-        return tuple(convert(item, kind) for item, kind in zip(value, kinds, strict=True))
-    if dataclasses.is_dataclass(annotation):
-        return from_plain(annotation, value)  # type: ignore[arg-type]
-    if annotation is float and type(value) is int and abs(value) < 1e300:
-        value = float(value)
-    if annotation is int and type(value) is float and value.is_integer():
-        value = int(value)
-    fits = type(value) is annotation and (annotation is not float or math.isfinite(value))
-    require(fits, f"expected {_NOUNS.get(annotation, annotation)}, got {value!r}")
+@overload
+def from_plain(annotation: type[T], plain: Any) -> T: ...
+@overload
+def from_plain(annotation: Any, plain: Any) -> Any: ...
+def from_plain(annotation: Any, plain: Any) -> Any:
+    """Rebuild a value of this type from parsed JSON or TOML, checking every name and type."""
+    try:
+        value = msgspec.convert(_with_whole_numbers(plain), annotation, dec_hook=_by_own_rule)
+    except msgspec.ValidationError as error:
+        cause, _, path = str(error).partition(" - at `$")
+        where = re.sub(r"\[.*?\]|`", "", path).replace(".", ": ").removeprefix(": ")
+        raise InputError(f"{where}: {_in_words(cause)}" if where else _in_words(cause)) from None
+    _refuse_unknown_names(plain, value)
     return value
+
+
+def _by_own_rule(cls: Any, plain: Any) -> Any:
+    require(hasattr(cls, "from_plain"), "it cannot be stored")
+    return cls.from_plain(plain)
+
+
+def _with_whole_numbers(plain: Any, name: str = "") -> Any:
+    """People and other tools write 1e6 for a whole number. NaN and infinity are never settings."""
+    if isinstance(plain, Mapping):
+        return {key: _with_whole_numbers(item, f"{key}: ") for key, item in plain.items()}
+    if isinstance(plain, list | tuple):
+        return [_with_whole_numbers(item, name) for item in plain]
+    if isinstance(plain, float):
+        require(math.isfinite(plain), f"{name}expected {_NOUNS['float']}, got {plain}")
+        return int(plain) if plain.is_integer() and abs(plain) < 2**63 else plain
+    return plain
+
+
+def _in_words(cause: str) -> str:
+    """msgspec's message, with our words for its types."""
+    cause = re.sub(r"Object missing required field `(\w+)`", r"the setting '\1' is missing", cause)
+    cause = cause.replace("Expected `", "expected `").replace(
+        "Invalid enum value", "unknown choice"
+    )
+    return re.sub(r"`(\w+)(?: \| null)?`", lambda found: _NOUNS.get(found[1], found[0]), cause)
+
+
+def _refuse_unknown_names(plain: Any, value: Any) -> None:
+    """msgspec passes over a name that a dataclass lacks, and it may be a misspelt setting."""
+    if isinstance(plain, Mapping) and dataclasses.is_dataclass(value):
+        known = _plain(value)
+        for name, inner in plain.items():
+            if name not in known:
+                raise unknown("setting", name, known)
+            with prefixed(name):
+                _refuse_unknown_names(inner, known[name])
 
 
 def parse_text(text: str, annotation: Any) -> Any:
@@ -111,7 +140,7 @@ def parse_text(text: str, annotation: Any) -> Any:
 
     `27.000` is refused as a whole number, because it is 27 to some people and 27,000 to others.
     """
-    return convert(_guess(text.strip(), annotation), annotation)
+    return from_plain(annotation, _guess(text.strip(), annotation))
 
 
 def _guess(text: str, annotation: Any) -> Any:
@@ -119,7 +148,10 @@ def _guess(text: str, annotation: Any) -> Any:
     if origin in (typing.Union, types.UnionType):
         return None if text.lower() == "none" else _guess(text, args[0])
     if origin is Literal:
-        return {folded(str(arg)): arg for arg in args}.get(folded(text), text)
+        choices = {folded(str(arg)): arg for arg in args}
+        if folded(text) not in choices:
+            raise unknown("choice", text, map(str, args))
+        return choices[folded(text)]
     if origin is tuple:
         require(
             not (args[0] in _NUMBERS and re.search(r"\d,0\d", text)),
@@ -127,8 +159,8 @@ def _guess(text: str, annotation: Any) -> Any:
             "write numbers like 1000 and 0.05",
         )
         return [_guess(part.strip(), args[0]) for part in text.split(",") if part.strip()]
-    if annotation is bool:
-        return BOOLEANS.get(text.lower(), text)
+    if annotation is bool and text.lower() in BOOLEANS:
+        return BOOLEANS[text.lower()]
     if annotation is int and re.fullmatch(r"[+-]?\d+(\.\d{3})+", text):
         raise InputError(
             f"expected a whole number, got {text!r}; write it with no point, as in "
@@ -140,6 +172,8 @@ def _guess(text: str, annotation: Any) -> Any:
                 return number(text)
             except ValueError:
                 continue
+    if annotation in (bool, int, float):
+        raise InputError(f"expected {_NOUNS[annotation.__name__]}, got {text!r}")
     return text
 
 

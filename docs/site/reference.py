@@ -19,6 +19,7 @@ MODULES = {
         "evaluation.replay.Replay",
         "data.compressed.CompressedFrames",
     ],
+    "jaxrl.envs": [],
     "jaxrl.atari": [],
     "jaxrl.atari.digits": [],
     "jaxrl.returns": [],

@@ -1,10 +1,15 @@
-"""From logits to actions: temperature, ε and sampling."""
+"""From a network's outputs to actions: temperature, ε, sampling and bounds."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
+from jaxrl.envs.spaces import Box
 from jaxrl.errors import require
+
+# How a continuous sample is brought within the bounds. `tanh` is then stretched onto them.
+Bounds = Literal["clip", "tanh", "ignore"]
 
 
 def check_action_rule(temperature: float, epsilon: float) -> None:
@@ -12,11 +17,14 @@ def check_action_rule(temperature: float, epsilon: float) -> None:
     require(0 <= epsilon <= 1, f"epsilon must be from 0 to 1, got {epsilon}")
 
 
-def action_probabilities(logits: np.ndarray, *, temperature: float, epsilon: float) -> np.ndarray:
+def action_probabilities(
+    logits: np.ndarray, *, temperature: float, epsilon: float, legal: np.ndarray | None = None
+) -> np.ndarray:
     """The chance of each action, float64 [..., A].
 
     A positive temperature τ gives softmax(logits / τ). From 0 down to -1, the greedy action is
-    blended with the plain softmax, which has weight -τ. Then a share ε is spread evenly.
+    blended with the plain softmax, which has weight -τ. Then a share ε is spread evenly, over
+    the `legal` actions if those are given.
     """
     logits = np.asarray(logits, np.float64)
     num_actions = logits.shape[-1]
@@ -27,7 +35,10 @@ def action_probabilities(logits: np.ndarray, *, temperature: float, epsilon: flo
     if temperature <= 0:
         greedy = np.arange(num_actions) == logits.argmax(-1)[..., None]
         probabilities = (1 + temperature) * greedy - temperature * probabilities
-    return (1 - epsilon) * probabilities + epsilon / num_actions if epsilon else probabilities
+    if not epsilon:
+        return probabilities
+    shares = epsilon / num_actions if legal is None else epsilon * legal / legal.sum(-1)[..., None]
+    return (1 - epsilon) * probabilities + shares
 
 
 def uniform_draws(seeds: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -56,3 +67,44 @@ def sample_actions(probabilities: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """The action [B] that each uniform draw [B] picks from its probabilities [B, A]."""
     cumulative = probabilities.cumsum(axis=1)
     return (cumulative[:, :-1] <= draws[:, None] * cumulative[:, -1:]).sum(axis=1)
+
+
+def draws_by_dimension(seeds: np.ndarray, steps: np.ndarray, count: int) -> np.ndarray:
+    """`count` uniform draws [B, count] for each seed and step, both uint64 [B]."""
+    starts = _splitmix(seeds, steps)[:, None]
+    return uniform_draws(starts, np.arange(count, dtype=np.uint64))
+
+
+def draws_needed(box: Box) -> int:
+    """How many uniform draws `continuous_actions` takes for one action."""
+    return 3 * box.size + 1
+
+
+def continuous_actions(
+    outputs: np.ndarray,  # [B, D] actions, or [B, 2D] means and log deviations; see `Prediction`.
+    draws: np.ndarray,  # [B, draws_needed(box)], uniform.
+    box: Box,
+    *,
+    temperature: float,
+    epsilon: float,
+    bounds: Bounds,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The policy's samples, and the actions that the environment gets. Both are float32 [B, D].
+
+    Temperature scales the spread. With chance ε, the action is uniform within the bounds.
+    """
+    size = box.size
+    samples = outputs[:, :size]
+    if temperature and outputs.shape[1] > size:
+        log_std, noise = outputs[:, size : 2 * size], outputs[:, 2 * size :]
+        if not noise.size:  # Box and Muller's transform.
+            radii = np.sqrt(-2 * np.log1p(-draws[:, :size]))
+            noise = radii * np.cos(2 * np.pi * draws[:, size : 2 * size])
+        samples = (samples + temperature * np.exp(log_std) * noise).astype(np.float32)
+    actions = box.from_unit(np.tanh(samples)) if bounds == "tanh" else samples
+    if bounds != "ignore":
+        actions = np.clip(actions, np.float32(box.low), np.float32(box.high))
+    if epsilon:
+        uniform = box.from_unit(2 * draws[:, 2 * size : 3 * size] - 1).astype(np.float32)
+        actions = np.where(draws[:, -1:] < epsilon, uniform, actions)
+    return samples, actions

@@ -12,16 +12,16 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.agents import fingerprints, traces
-from jaxrl.agents.actions import check_action_rule
+from jaxrl.agents.actions import Bounds, check_action_rule
 from jaxrl.agents.host import HostNetwork
 from jaxrl.agents.jax_networks import Function, NnxNetwork, apply_with_keys, is_nnx
 from jaxrl.agents.networks import is_ours, title
 from jaxrl.agents.prediction import Prediction, as_prediction, split_carry
-from jaxrl.atari.games import resolve_game
-from jaxrl.atari.protocol import Protocol, named_protocol
-from jaxrl.atari.recipe import Recipe, named_recipe
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.errors import InputError, require
+from jaxrl.envs import Box, EnvSpec
+from jaxrl.envs.atari import AtariSpec
+from jaxrl.envs.naming import EnvName, env_from_keywords
+from jaxrl.errors import InputError, require, unknown
 
 _TRIAL_BATCH = 2
 _SCALED_TWICE = (
@@ -34,7 +34,7 @@ _CARRY_OUTLIVES = (
 )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False, init=False)
 class Agent:
     """A network with its preprocessing, rules and action rule.
 
@@ -48,16 +48,21 @@ class Agent:
             output, the new carry).
         params: What a linen module's `init` returns. An NNX module needs none.
         name: What results call it.
+        env: Where it plays: anything that `jaxrl.envs.env_spec` takes, such as `Hopper-v5`. On
+            Atari, give the next three instead.
         game: Any common spelling, such as `Pong` or `ALE/Pong-v5`.
         protocol: The rules that it plays under unless told otherwise: a `Protocol` or its name.
         recipe: The pixels that it was trained on: a `Recipe` or its name.
-        input_shape: One observation's shape, for an agent that does not play Atari.
+        input_shape: One observation's shape, for an agent with no environment of its own.
         channels_last: Give the network observations as [B, H, W, C].
         divide_by: Give it float32 pixels divided by this, such as 255, in place of uint8 ones.
         needs_keys: The network is random, as NoisyNet and IQN are. It gets a key that depends
             only on the episode and the step. NNX and torch modules set this themselves.
-        temperature: Divides the logits before sampling. 0 is greedy, as Q-values need.
+        temperature: Divides the logits before sampling. 0 is greedy, as Q-values need. For
+            continuous actions it multiplies the spread. The default is 0 in Gymnasium, or else 1.
         epsilon: The chance of a uniformly random action.
+        bounds: How a continuous action is brought within its bounds: `clip`; `tanh`, which is then
+            stretched onto them; or `ignore`.
         value_meaning: What its values predict. Without it, they are not recorded or audited.
         source: The file that it was loaded from.
         notes: What was inferred about it, for the user to check.
@@ -75,42 +80,45 @@ class Agent:
     params: Any = None
     name: str = "agent"
 
-    game: str | None = None
-    protocol: Protocol | None = None
-    recipe: Recipe | None = None
-    input_shape: tuple[int, ...] | None = None
+    env: EnvSpec
     channels_last: bool = False
     divide_by: float | None = None
     needs_keys: bool = False
 
-    temperature: float = 1.0
+    temperature: float
     epsilon: float = 0.0
+    bounds: Bounds = "clip"
     value_meaning: ValueMeaning | None = None
     source: str | None = None
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
+    # The four keywords after `env` are not fields, so `replace` passes only those that change.
+    def __init__(
+        self,
+        *,
+        network: Any,
+        env: EnvName | None = None,
+        game: str | None = None,
+        protocol: Any = None,
+        recipe: Any = None,
+        input_shape: tuple[int, ...] | None = None,
+        temperature: float | None = None,
+        **settings: Any,
+    ) -> None:
+        known = [field.name for field in dataclasses.fields(self)]
+        for name in settings.keys() - known:
+            raise unknown("setting of an agent", name, [*known, "game", "protocol", "recipe"])
+        env = env_from_keywords(env, game, protocol, recipe, input_shape)
+        if temperature is None:
+            temperature = 0.0 if env.acts_greedily else 1.0
+        vars(self).update(settings, network=network, env=env, temperature=temperature)
         check_action_rule(self.temperature, self.epsilon)
-        require(
-            (self.recipe is None) != (self.input_shape is None),
-            "an agent needs either a recipe, such as recipe='envpool', or an input_shape",
-        )
         require(
             self.divide_by is None or 0 < self.divide_by < math.inf,
             f"divide_by must be positive, got {self.divide_by}",
         )
         settle = functools.partial(object.__setattr__, self)
-        if self.game is not None and self.recipe is not None:
-            settle("game", resolve_game(self.game))
-        if isinstance(self.protocol, str):
-            settle("protocol", named_protocol(self.protocol))
-        if isinstance(self.recipe, str):
-            settle("recipe", named_recipe(self.recipe))
-        require(
-            isinstance(self.recipe, Recipe | None),
-            "recipe must be a Recipe or its name; for a function, see Recipe.from_function",
-        )
         if is_nnx(self.network):
             settle("network", NnxNetwork(self.network))
             settle("params", self.params or self.network.weights)
@@ -257,6 +265,8 @@ class Agent:
         return outputs
 
     def _as_input(self, observations: Any) -> Any:
+        if observations.dtype == np.float64:
+            observations = observations.astype(np.float32)
         if self.channels_last:
             observations = observations.transpose(0, *range(2, observations.ndim), 1)
         if self.divide_by is None:
@@ -310,13 +320,30 @@ class Agent:
         return make(batch_size) if make else ()
 
     @property
+    def game(self) -> str | None:
+        """Its environment's id, which on Atari is the ROM's, if it names one."""
+        return self.env.id or None
+
+    @property
+    def protocol(self) -> Any:
+        """Its `Protocol`, on Atari."""
+        return self.env.protocol if isinstance(self.env, AtariSpec) else None
+
+    @property
+    def recipe(self) -> Any:
+        """Its `Recipe`, on Atari."""
+        return self.env.recipe if isinstance(self.env, AtariSpec) else None
+
+    @property
     def observation_shape(self) -> tuple[int, ...]:
-        """The shape of one observation, with channels first."""
-        return self.recipe.observation_shape if self.recipe else tuple(self.input_shape or ())
+        """The shape of one observation. On Atari, channels come first."""
+        return self.env.observation.shape
 
     @property
     def num_actions(self) -> int:
-        """How many logits the network gives."""
+        """How many logits the network gives, or the size of a continuous action."""
+        if isinstance(self.env.actions, Box):
+            return self.env.actions.size
         return self._shapes[0].logits.shape[1]
 
     @property
@@ -332,7 +359,11 @@ class Agent:
         return traces.has_callbacks(self._traces[_TRIAL_BATCH][0].jaxpr)
 
     def _fixed_observations(self, batch_size: int) -> np.ndarray:
-        return fingerprints.fixed_pixels((batch_size, *self.observation_shape))
+        pixels = fingerprints.fixed_pixels((batch_size, *self.observation_shape))
+        dtype = np.dtype(self.env.observation.dtype)
+        if dtype.kind == "f":
+            return pixels.astype(np.float32) / 128 - 1
+        return pixels if dtype == np.uint8 else (pixels % 2).astype(dtype)
 
     def _fixed_arguments(self, batch_size: int) -> tuple[Any, ...]:
         keys = np.zeros((batch_size, 2), np.uint32) if self.needs_keys else None

@@ -16,14 +16,15 @@ from flax import traverse_util
 
 from jaxrl import files
 from jaxrl.agents import networks
+from jaxrl.agents.actions import Bounds
 from jaxrl.agents.agent import Agent
-from jaxrl.atari.protocol import Protocol
-from jaxrl.atari.recipe import Recipe
+from jaxrl.data import format_1
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.envs import EnvSpec
 from jaxrl.errors import InputError, require
-from jaxrl.settings import convert, from_plain, to_plain
+from jaxrl.settings import from_plain, to_plain
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "jaxrl"
 _MAX_DEPTH = 32
 _TENSOR_TYPES = ("F16", "BF16", "F32", "F64", "BOOL", "U8", "I8", "I16", "I32", "U32", "I64")
@@ -35,12 +36,10 @@ class _Description:
     """The fields of `Agent` that are plain settings."""
 
     name: str
-    game: str | None
-    protocol: Protocol | None
-    recipe: Recipe | None
-    input_shape: tuple[int, ...] | None
+    env: EnvSpec
     temperature: float
     epsilon: float
+    bounds: Bounds = "clip"
     value_meaning: ValueMeaning | None
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
@@ -85,7 +84,9 @@ def read_checkpoint(path: files.PathLike) -> Agent:
             )
         header = json.loads(text or "")
         require(isinstance(header, dict), "its header is not an object")
-        files.check_format(header.pop("format", None), FORMAT, "it")
+        files.check_format(header.get("format"), FORMAT, "it")
+        header = format_1.upgraded(header)
+        del header["format"]
         network = _build(header.pop("network", None))
         params = traverse_util.unflatten_dict(flat, sep="/")
         return Agent(network=network, params=params, **vars(from_plain(_Description, header)))
@@ -137,5 +138,5 @@ def _build(description: Any) -> nn.Module:
     for field, value in description["fields"].items():
         require(field in types, f"{name} has no setting {field!r}; upgrade jaxrl")
         nested = isinstance(value, dict)
-        fields[field] = _build(value) if nested else convert(value, types[field])
+        fields[field] = _build(value) if nested else from_plain(types[field], value)
     return cls(**fields)

@@ -11,7 +11,10 @@ class Prediction(NamedTuple):
     """A network's outputs for B observations. They are NumPy arrays for torch and ONNX networks.
 
     Attributes:
-        logits: [B, A], one for each action. A Q-network gives its Q-values.
+        logits: [B, A], one for each action. A Q-network gives its Q-values. For continuous actions
+            of size D it is the action, [B, D], or a Gaussian's means and then its log standard
+            deviations, [B, 2D]. A network that draws its own standard noise, as gSDE does, appends
+            that, for [B, 3D].
         value: [B], in the units that the agent's `ValueMeaning` describes.
         horizon_values: [B, K], one truncated value for each horizon in that `ValueMeaning`.
     """

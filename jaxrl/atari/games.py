@@ -69,6 +69,13 @@ def _spelled(name: str) -> str | None:
     return _spellings().get(_squash(split_suffix(name)[0]))
 
 
+def is_game(name: str) -> bool:
+    """Whether `name` is meant as an Atari game. `Blackjack-v1` is one of Gymnasium's own."""
+    if re.match(r"(ale_py:)?ALE/", name, flags=re.IGNORECASE) or "noframeskip" in name.lower():
+        return True
+    return len(name) <= 100 and bool(_spelled(name)) and not re.search(r"-v[1-3]$", name)
+
+
 def game_spans(text: str) -> list[tuple[int, int, str]]:
     """Start, end and ROM id of each run of whole words in `text` that spells a game, best first.
 

@@ -91,9 +91,7 @@ class AtariLanes(Lanes):
         self._lanes.start(lane, seed, log)
 
     def step(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
-        step = self._lanes.step(lanes, actions)
-        self.emulator_seconds = self._lanes.emulator_seconds
-        return step
+        return self._lanes.step(lanes, actions)
 
     def _step_into(self, copies: np.ndarray, lanes: np.ndarray, actions: np.ndarray) -> Step:
         """`step`, and write these lanes' new observations into their rows of `copies`."""

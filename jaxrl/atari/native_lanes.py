@@ -5,7 +5,6 @@ import dataclasses
 import functools
 import hashlib
 import operator
-import time
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -30,11 +29,13 @@ OTHER_SETUP = "the snapshot is of another game, protocol or recipe"
 
 def setup_key(game: str, protocol: Protocol, recipe: Recipe) -> int:
     """The odd 63-bit number that a state starts with. A new setting, at its default, keeps it."""
+    # Stored states have keys from when wraps were left uncorrected by default.
+    usual = {"correct_score_wraps": False}
     changed = [
         (field.name, float(value) if isinstance(value, int | float) else value)
         for settings in (protocol, recipe)
         for field in dataclasses.fields(settings)
-        if (value := getattr(settings, field.name)) != field.default
+        if (value := getattr(settings, field.name)) != usual.get(field.name, field.default)
     ]
     digest = hashlib.sha256(repr((STATE_FORMAT, game, changed)).encode()).digest()
     return int.from_bytes(digest[:8], "little") >> 1 | 1
@@ -90,14 +91,12 @@ class NativeLanes(Lanes):
             raise InputError(f"actions are 0 to {self.num_actions - 1}, got {actions[0]}")
         require(not len(lanes) or lanes.dtype.kind in "iu", "lanes are whole numbers")
         rewards, flags = np.empty(len(lanes)), np.empty((3, len(lanes)), bool)
-        started = time.perf_counter()
         try:
             self._lanes.step(
                 lanes.astype(np.int64), actions.astype(np.int64), rewards, flags, copies
             )
         except ValueError as error:
             raise InputError(str(error)) from None
-        self.emulator_seconds += time.perf_counter() - started
         return Step(rewards, *flags)
 
     def snapshot(self, lane: int) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """The rules that a score is earned under."""
 
 import dataclasses
+import math
 import re
 import types
 from collections.abc import Mapping
@@ -93,7 +94,7 @@ class Protocol:
     @property
     def max_steps(self) -> int:
         """No episode is longer than this."""
-        return min(self.step_cap or _MAX_FRAMES, self.frame_cap // self.frame_skip + 1)
+        return min(self.step_cap or _MAX_FRAMES, math.ceil(self.frame_cap / self.frame_skip))
 
     @property
     def name(self) -> str | None:

@@ -3,14 +3,13 @@
 import dataclasses
 import re
 import types
-import typing
 from collections.abc import Callable
 from typing import Any, Literal
 
 from jaxrl.atari.digits import digits_named
 from jaxrl.atari.preprocess import with_fingerprint
 from jaxrl.errors import InputError, require, unknown
-from jaxrl.settings import convert
+from jaxrl.settings import check_settings
 
 RAM_BYTES = 128
 ENVPOOL_ROWS = (0, 210)  # All that EnvPool keeps, though 13 games have taller screens.
@@ -69,9 +68,7 @@ class Recipe:
     preprocess: str | None = None
 
     def __post_init__(self) -> None:
-        for name, annotation in typing.get_type_hints(Recipe).items():
-            if typing.get_origin(annotation) is Literal:
-                convert(getattr(self, name), annotation)
+        check_settings(self)
         for name in ("height", "width", "stack", "time_limit"):
             value = getattr(self, name)
             require(value is None or value >= 1, f"{name} must be at least 1, got {value}")

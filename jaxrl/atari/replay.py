@@ -1,7 +1,6 @@
 """Rebuilding an episode from its action log, without the agent."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -9,16 +8,7 @@ from jaxrl.atari.lanes import AtariLanes
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
 from jaxrl.errors import require
-from jaxrl.lanes import Log
-
-
-class Moment(NamedTuple):
-    """The game just before a decision, or after the last one."""
-
-    observation: np.ndarray  # uint8 [C, H, W]
-    ram: np.ndarray  # uint8 [128]
-    screen: np.ndarray | None  # uint8 [H, W, 3], for people to watch.
-    reward: float  # Earned by the action that led here; 0 at the start.
+from jaxrl.lanes import Log, Moment
 
 
 def replay_log(

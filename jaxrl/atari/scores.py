@@ -23,6 +23,8 @@ SCORE_WRAPS = types.MappingProxyType(
     {game: size for size, games in _WRAPPING_GAMES.items() for game in games.split()}
 )
 
+_FIRST_SCORES = {"journey_escape": 50_000, "pitfall2": 4_000, "private_eye": 1_000}  # Unpaid.
+
 # The highest score that ALE counts rightly, and what it does beyond.
 OVERPAYING = types.MappingProxyType(
     {
@@ -36,3 +38,9 @@ OVERPAYING = types.MappingProxyType(
 def is_wrap(reward: float, wrap_size: int) -> bool:
     """Whether a reward is a counter's return to zero. A size of 0 means that it never wraps."""
     return 2 * reward < -wrap_size < 0
+
+
+def counter_score(score: float, game: str) -> float:
+    """What ALE's own rewards add up to, where they would be `score` with every wrap undone."""
+    size, first = SCORE_WRAPS.get(game, 0), _FIRST_SCORES.get(game, 0)
+    return (first + score) % size - first if first + score >= size > 0 else score

@@ -12,7 +12,7 @@ from jaxrl import files
 from jaxrl.audit.truth import Futures
 from jaxrl.data.result import Result
 from jaxrl.errors import require
-from jaxrl.settings import convert
+from jaxrl.settings import from_plain
 
 FORMAT = 1
 
@@ -97,7 +97,7 @@ def audited_futures(result: Result, episode: int, *, chosen: bool = False) -> di
     listed = [*audit.get("audited_states", ()), *(state for group in groups for state in group)]
     if not listed:
         return {}
-    size = convert((audit["branches"], audit.get("branch_steps")), tuple[int, int])
-    states = map(State._make, convert(listed, tuple[tuple[int, int], ...]))
+    size = from_plain(tuple[int, int], (audit["branches"], audit.get("branch_steps")))
+    states = map(State._make, from_plain(tuple[tuple[int, int], ...], listed))
     store = FutureStore(result.folder, *size)
     return {state.step: store.read(state) for state in states if state.episode == episode}

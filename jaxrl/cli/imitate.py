@@ -207,8 +207,8 @@ def _compare(args: argparse.Namespace) -> tuple[Any, str]:
 
 
 def _probe(args: argparse.Namespace) -> tuple[Any, str]:
+    from jaxrl import own_code
     from jaxrl.atari.games import ACTION_NAMES
-    from jaxrl.importers import own_code
     from jaxrl.importers.load import load_agent
     from jaxrl.studies.imitation.probing import probe
 

@@ -14,11 +14,12 @@ from jaxrl import files
 from jaxrl.atari.games import ACTION_NAMES, rom_hash
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe, named_recipe
-from jaxrl.atari.replay import Moment, replay_log
+from jaxrl.atari.replay import replay_log
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.errors import InputError, require
-from jaxrl.lanes import Log
+from jaxrl.lanes import Log, Moment
 from jaxrl.returns import interpolate
+from jaxrl.seeds import derive_seed
 from jaxrl.settings import to_plain
 
 FORMAT = 1
@@ -153,12 +154,6 @@ class Episode:
 
 class ForeignEpisodeError(InputError):
     """A sound episode file that belongs to another result, so it must not be played over."""
-
-
-def derive_seed(*path: int) -> int:
-    """An independent 63-bit seed for each path, such as (seed, episode index)."""
-    sequence = np.random.SeedSequence(path[0], spawn_key=path[1:])
-    return int(sequence.generate_state(1, np.uint64)[0]) >> 1
 
 
 def episode_path(folder: Path, index: int) -> Path:

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from jaxrl.errors import InputError, require
-from jaxrl.settings import convert
+from jaxrl.settings import from_plain
 
 # A layout is a type, a list of one layout, or a dict of them. A key ending in ? may be missing.
 _FIGURE, _INTERVAL = float | None, tuple[float, float] | None
@@ -73,6 +73,6 @@ def _check(value: Any, layout: Any, where: str) -> None:
             _check(item, layout[0], where)
     else:
         try:
-            convert(value, layout)
+            from_plain(layout, value)
         except ValueError as error:
             raise InputError(f"{where}: {error}") from None

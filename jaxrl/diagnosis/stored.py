@@ -4,13 +4,12 @@ import dataclasses
 import shutil
 from pathlib import Path
 
-from jaxrl import files
+from jaxrl import files, own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.data.episode import episode_path
 from jaxrl.data.result import SETTINGS, Result
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.plan import Plan, plan_evaluation
-from jaxrl.importers import own_code
 from jaxrl.importers.load import bundled_agents, load_agent
 from jaxrl.settings import differences, to_plain
 

@@ -22,7 +22,7 @@ from jaxrl.data.result import expand_horizons
 from jaxrl.errors import InputError, prefixed, require, unknown
 from jaxrl.lanes import Lanes
 from jaxrl.rollout.tasks import Detail, Task, derive_seed
-from jaxrl.settings import convert, to_plain
+from jaxrl.settings import from_plain, to_plain
 
 MAX_SAMPLES = 1_000_000
 
@@ -189,7 +189,7 @@ def _rule(name: str, value: Any) -> Any:
             "keyword", name, [*kinds, *inspect.getfullargspec(plan_evaluation).kwonlyargs]
         )
     with prefixed(name):
-        return convert(to_plain(value), kinds[name])
+        return from_plain(kinds[name], to_plain(value))
 
 
 def _fit_actions(agent: Agent, game: str, protocol: Protocol) -> Agent:

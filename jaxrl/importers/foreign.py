@@ -14,7 +14,7 @@ from jaxrl.atari.cartridges import cartridge
 from jaxrl.atari.games import ACTION_NAMES, NamedGame, UnclearGame, atari_py_warnings, game_in_path
 from jaxrl.errors import InputError, require
 from jaxrl.importers.layers import Layer, width
-from jaxrl.settings import convert
+from jaxrl.settings import from_plain
 
 
 class Weights(dict[str, np.ndarray]):
@@ -47,7 +47,7 @@ def numbered(name: str, layers: list[Layer]) -> dict[str, Layer]:
 def read_setting(settings: Mapping[str, Any], name: str, default: Any) -> Any:
     """A stored setting, which must be of the same type as its default."""
     try:
-        return convert(settings.get(name, default), type(default))
+        return from_plain(type(default), settings.get(name, default))
     except ValueError as error:
         raise InputError(f"its setting {name}: {str(error)[:100]}") from None
 

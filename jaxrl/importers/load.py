@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from jaxrl import agents, files
+from jaxrl import agents, files, own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint
 from jaxrl.agents.networks.uniform import Uniform
@@ -24,7 +24,7 @@ from jaxrl.importers import (
     foreign,
     hub,
     onnx_file,
-    own_code,
+    own_agent,
     sb3,
     templates,
     torch_agents,
@@ -73,7 +73,7 @@ def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
         file = find_checkpoint(download.path)
         agent = dataclasses.replace(_read(file, rom_id), source=download.address(file))
     elif own_code.is_reference(name):
-        agent = own_code.import_agent(name, rom_id)
+        agent = own_agent.import_agent(name, rom_id)
     elif name in bundled_agents():
         agent = dataclasses.replace(read_checkpoint(bundled_agents()[name]), name=name, source=None)
     else:

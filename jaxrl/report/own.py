@@ -14,7 +14,7 @@ from jaxrl.data import result as stored
 from jaxrl.errors import InputError, require
 from jaxrl.report.runs import Curve
 from jaxrl.report.tidy import Reading, tidy
-from jaxrl.settings import convert, from_plain, to_plain
+from jaxrl.settings import from_plain, to_plain
 from jaxrl.stats.sample import t_critical
 from jaxrl.training import logs
 
@@ -111,7 +111,7 @@ def _read_training_run(folder: Path) -> Reading:
     if len(played):
         facts["curves"] = (Curve.of_training(*played.T),)
     last = milestones[-1]
-    facts["warnings"] = convert(last.get("warnings", []), tuple[str, ...])
+    facts["warnings"] = from_plain(tuple[str, ...], last.get("warnings", []))
     facts["truncated"] = any("truncated by a cap" in text for text in facts["warnings"])
     facts["biases"] = tuple(
         {"step": row["step"], **to_plain(from_plain(_Bias, row["value_bias"]))}
@@ -121,7 +121,7 @@ def _read_training_run(folder: Path) -> Reading:
     read_as = "jaxrl training runs; the last scored milestone gives a run's score"
     steps, means = np.array([(row["step"], row["mean"]) for row in milestones], float).T
     if all(row.get("scores") for row in milestones):
-        scores = [convert(row["scores"], tuple[float, ...]) for row in milestones]
+        scores = [from_plain(tuple[float, ...], row["scores"]) for row in milestones]
         step = np.repeat(steps, list(map(len, scores)))
         points = tidy(game=game, step=step, episode=range(len(step)), score=np.concatenate(scores))
         return Reading(points=points, place=str(folder), read_as=read_as, facts=facts)
@@ -162,4 +162,4 @@ def _milestones(folder: Path, log: list[dict[str, Any]]) -> list[dict[str, Any]]
 def _margin(milestone: dict[str, Any]) -> float:
     if milestone.get("stderr") is None:
         return np.nan
-    return t_critical(max(convert(milestone["samples"], int) - 1, 1)) * milestone["stderr"]
+    return t_critical(max(from_plain(int, milestone["samples"]) - 1, 1)) * milestone["stderr"]

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxrl.agents.actions import action_probabilities, sample_actions, uniform_draws
+from jaxrl.agents import actions as rule
+from jaxrl.envs import Box
 from jaxrl.lanes import Lanes, Step
 from jaxrl.rollout.policy import Policy
 from jaxrl.rollout.tasks import BranchPoint, Task
@@ -14,10 +15,11 @@ from jaxrl.timing import Stopwatch
 class Decision(NamedTuple):
     """What the agent makes of B lanes."""
 
-    logits: np.ndarray  # [B, A] float32
+    logits: np.ndarray  # [B, A] float32; -inf where an action is not legal. See `Prediction`.
     values: np.ndarray  # [B, 1 + K] float32: the value, then the heads. [B, 0] if not wanted.
-    probabilities: np.ndarray  # [B, A] float64; after temperature and ε.
-    actions: np.ndarray  # [B] int32
+    probabilities: np.ndarray  # [B, A] float64; after temperature and ε. [B, 0] if continuous.
+    actions: np.ndarray  # [B] int32, or [B, D] float32; what the environment gets.
+    samples: np.ndarray  # The actions, but continuous ones are not yet within their bounds.
 
 
 class Batch:
@@ -25,6 +27,7 @@ class Batch:
 
     def __init__(self, lanes: Lanes, policy: Policy, clock: Stopwatch) -> None:
         self.lanes, self.policy, self.clock = lanes, policy, clock
+        self._space = policy.agent.env.actions
         # An action's draw depends on these two alone. Steps count from the start of the episode,
         # also in a branch.
         self.seeds = np.zeros(len(lanes), np.uint64)
@@ -49,17 +52,30 @@ class Batch:
     def decide(self, lanes: np.ndarray, draws: np.ndarray | None = None) -> Decision:
         """Run the network on `lanes`, which advances their carry, and choose their actions.
 
-        Uniform `draws` [B] replace those that follow from each lane's seed and step.
+        Uniform `draws` replace those that follow from each lane's seed and step. They are [B], or
+        [B, `draws_needed`] for continuous actions.
         """
         agent, seeds, steps = self.policy.agent, self.seeds, self.steps.view(np.uint64)
         logits, values = self.policy.predict(self.lanes.observations, lanes, seeds, steps)
         self.clock.lap("network")
-        probabilities = action_probabilities(
-            logits, temperature=agent.temperature, epsilon=agent.epsilon
+        temperature, epsilon, space = agent.temperature, agent.epsilon, self._space
+        if isinstance(space, Box):
+            if draws is None:
+                count = rule.draws_needed(space) if temperature or epsilon else 0
+                draws = rule.draws_by_dimension(seeds[lanes], steps[lanes], count)
+            samples, actions = rule.continuous_actions(
+                logits, draws, space, temperature=temperature, epsilon=epsilon, bounds=agent.bounds
+            )
+            return Decision(logits, values, np.zeros((len(lanes), 0)), actions, samples)
+        legal = None if self.lanes.legal is None else self.lanes.legal[lanes]
+        if legal is not None:
+            logits = np.where(legal, logits, -np.inf)
+        probabilities = rule.action_probabilities(
+            logits, temperature=temperature, epsilon=epsilon, legal=legal
         )
-        draws = uniform_draws(seeds[lanes], steps[lanes]) if draws is None else draws
-        actions = sample_actions(probabilities, draws)
-        return Decision(logits, values, probabilities, actions.astype(np.int32))
+        draws = rule.uniform_draws(seeds[lanes], steps[lanes]) if draws is None else draws
+        actions = rule.sample_actions(probabilities, draws).astype(np.int32)
+        return Decision(logits, values, probabilities, actions, actions)
 
     def act(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
         self.clock.lap("record")

@@ -28,7 +28,8 @@ class Loop:
         self._branch_points: dict[int, list[BranchPoint]] = {}
         self._marks: dict[int, list[int]] = {}  # Those still ahead, the nearest last.
         # Column t of a lane's row is the action forced t steps after its task began.
-        self._forced = np.zeros((size, 1), np.int32)
+        action = batch.policy.agent.env.actions.array
+        self._forced = np.zeros((size, 1, *action.shape), action.dtype)
         self._first_step, self._first_free_step = np.zeros((2, size), np.int64)
         self._last_step, self._next_mark = np.zeros((2, size), np.int64)
         self._stop_at_lost_life, self._stop_at_penalty = np.zeros((2, size), bool)
@@ -50,8 +51,10 @@ class Loop:
         step, forced = int(self.batch.steps[lane]), len(task.forced)
         self._tasks[lane], self._branch_points[lane] = task, []
         if forced > self._forced.shape[1]:
-            self._forced = np.pad(self._forced, ((0, 0), (0, forced - self._forced.shape[1])))
-        self._forced[lane, :forced] = task.forced
+            room = np.zeros_like(self._forced[:, :1]).repeat(forced - self._forced.shape[1], axis=1)
+            self._forced = np.concatenate([self._forced, room], axis=1)
+        if forced:
+            self._forced[lane, :forced] = task.forced
         self._first_step[lane], self._first_free_step[lane] = step, step + forced
         self._last_step[lane] = _NEVER if task.max_steps is None else step + task.max_steps
         self._marks[lane] = [_NEVER, *sorted({m for m in task.marks if m >= step}, reverse=True)]
@@ -93,7 +96,7 @@ class Loop:
     def _choose_actions(self, lanes: np.ndarray, steps: np.ndarray) -> dict[str, np.ndarray]:
         """The lanes' actions, and all else that is recorded of their observations."""
         batch, is_forced = self.batch, steps < self._first_free_step[lanes]
-        row = {"actions": np.zeros(len(lanes), np.int32)}
+        row = {"actions": np.zeros_like(self._forced[: len(lanes), 0])}
         if self._detail != "rewards" or batch.policy.first_carry:
             decision = batch.decide(lanes)
             row["actions"] = decision.actions
@@ -105,7 +108,7 @@ class Loop:
 
         if self._detail != "rewards":
             observations = batch.lanes.observations
-            hashes = [xxhash.xxh3_64_intdigest(observations[lane].data) for lane in lanes.tolist()]
+            hashes = [xxhash.xxh3_64_intdigest(observations[lane]) for lane in lanes.tolist()]
             row["state_hashes"] = np.array(hashes, np.uint64)
             row["probabilities"] = decision.probabilities.astype(np.float32)
         if self._detail == "values":

@@ -163,7 +163,7 @@ def predict_episode(agent: Agent, observations: Iterable[np.ndarray], seed: int)
     rows, lanes = [], np.zeros(1, np.intp)
     logits: Any
     values: Any  # A `Prediction` can hold NumPy's arrays too.
-    batch = np.zeros((MIN_BATCH, *agent.observation_shape), np.uint8)
+    batch = np.zeros((MIN_BATCH, *agent.observation_shape), agent.env.observation.dtype)
     seeds, steps = np.full(MIN_BATCH, seed, np.uint64), np.zeros(MIN_BATCH, np.uint64)
     device = Execution().find_device(prefer_cpu=agent.on_host)
     (policy,) = Networks().policies(agent, batch, 1, device=device, values=True)

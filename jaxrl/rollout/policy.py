@@ -22,6 +22,8 @@ class NotFiniteError(InputError):
 class Policy(abc.ABC):
     def __init__(self, agent: Agent, num_lanes: int, platform: str) -> None:
         self.agent, self.platform = agent, platform
+        # A network may hold its noise for several steps, as gSDE does.
+        self._key_steps = np.uint64(getattr(agent.network, "key_steps", 1))
         self.first_carry = [np.asarray(leaf)[0] for leaf in jax.tree.leaves(agent.initial_carry(1))]
         self._carry: Carry = [np.stack([leaf] * num_lanes) for leaf in self.first_carry]
 
@@ -29,7 +31,7 @@ class Policy(abc.ABC):
         self, observations: np.ndarray, lanes: np.ndarray, seeds: np.ndarray, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logits and values of `lanes`. The other arguments have a row for every lane."""
-        keys = step_keys(seeds, steps) if self.agent.needs_keys else None
+        keys = step_keys(seeds, steps // self._key_steps) if self.agent.needs_keys else None
         logits, values = self._run(observations, lanes, keys)
         if not np.isfinite(logits.max(axis=1)).all():  # -inf may rule out an action.
             raise NotFiniteError(f"{self.agent.name} gave NaN or infinite logits")

@@ -6,8 +6,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxrl.data.episode import Episode, derive_seed
+from jaxrl.data.episode import Episode
 from jaxrl.lanes import Log
+from jaxrl.seeds import derive_seed
 
 __all__ = ["BranchPoint", "Detail", "Played", "Task", "derive_seed"]
 
@@ -31,7 +32,7 @@ class Task:
     index: int  # The caller's label.
     seed: int  # Of the game's randomness and the agent's draws.
     origin: BranchPoint | None = None  # Start here instead of at a new game.
-    forced: Sequence[int] = ()  # The first actions, whatever the agent prefers.
+    forced: Sequence[Any] | np.ndarray = ()  # The first actions, whatever the agent prefers.
     log: Log | None = None  # Take the game's randomness from here, to replay an episode.
     marks: Collection[int] = ()  # Steps at which to take a `BranchPoint`.
     max_steps: int | None = None  # Counted from the task's own start.

@@ -94,7 +94,7 @@ def _architecture(agent: Agent) -> dict[str, Any]:
             **{name: getattr(trunk, name) for name in sorted(own)},
             **{name: getattr(network, name) for name in shared},
             "recipe": agent.recipe,
-            "input_shape": agent.input_shape,
+            "input_shape": agent.observation_shape,
         }
     )
 

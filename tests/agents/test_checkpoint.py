@@ -31,11 +31,11 @@ def test_an_agent_survives_saving(agent, tmp_path):
 @pytest.mark.parametrize(
     ("change", "phrase"),
     [
-        (lambda header, _: header.update(format=2), "upgrade jaxrl"),
+        (lambda header, _: header.update(format=3), "upgrade jaxrl"),
         (lambda header, _: header["network"].update({"class": "os.system"}), "unknown network"),
         (lambda header, _: header["network"].update({"class": "uniform.jax"}), "unknown network"),
         (lambda header, _: header["network"]["fields"].update(num_actions=7), "do not fit"),
-        (lambda header, _: header["protocol"].update(frame_skip="four"), "frame_skip"),
+        (lambda header, _: header["env"]["protocol"].update(frame_skip="four"), "frame_skip"),
         (lambda header, _: header["value_meaning"].update(horizons=[1]), "4 truncated value"),
         (lambda _, arrays: arrays.pop("params/value_net/value/bias"), "do not fit"),
         (lambda _, arrays: arrays["params/value_net/value/bias"].fill(np.nan), "NaN"),

@@ -4,7 +4,6 @@ This is how ale-py and EnvPool play, and it is the definition that the native la
 """
 
 import dataclasses
-import time
 import zlib
 from typing import Any, Literal
 
@@ -162,9 +161,7 @@ class PlainLanes(Lanes):
                     runs[lane] = scripts[lane].send(outcome)
                 except StopIteration:
                     continue
-            started = time.perf_counter()
             outcomes = dict(zip(runs, self.consoles.play(runs), strict=True)) if runs else {}
-            self.emulator_seconds += time.perf_counter() - started
         if self._camera and scripts:
             self._camera.update(list(scripts))
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxrl import files
+from jaxrl import files, own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.atari.stored_rules import find_uncorrected
 from jaxrl.data.episode import Episode, write_episode
@@ -19,7 +19,7 @@ from jaxrl.evaluation.run import extending, stored_rows
 from jaxrl.evaluation.summary import describe, summarise
 from jaxrl.evaluation.sweep.entries import GAME, Entry
 from jaxrl.evaluation.sweep.settings import OWN, Sweep
-from jaxrl.importers import own_code
+from jaxrl.importers import own_agent
 from jaxrl.importers.load import load_agent
 from jaxrl.settings import as_text
 
@@ -81,7 +81,7 @@ def plan_cells(
 
 def _load(entry: Entry, game: str | None, wanted: tuple[str, ...]) -> Agent:
     if entry.adapts and game and own_code.is_reference(entry.checkpoint):
-        agent = own_code.import_agent(entry.checkpoint, game)  # It may insist on its own game.
+        agent = own_agent.import_agent(entry.checkpoint, game)  # It may insist on its own game.
         return agent if agent.game else dataclasses.replace(agent, game=game)
     agent = load_agent(entry.checkpoint, game)
     if agent.game is None:

@@ -8,10 +8,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from jaxrl import own_code
 from jaxrl.atari.games import game_spans
 from jaxrl.errors import require
 from jaxrl.evaluation.sweep.settings import MAX_CELLS, Sweep
-from jaxrl.importers import hub, own_code
+from jaxrl.importers import hub
 from jaxrl.importers.load import bundled_agents, find_checkpoint
 
 GAME = "{game}"

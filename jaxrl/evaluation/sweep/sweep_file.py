@@ -13,7 +13,7 @@ from jaxrl import files
 from jaxrl.atari.protocol import Protocol
 from jaxrl.errors import InputError, require, unknown
 from jaxrl.evaluation.sweep.settings import FORMAT, Sweep, parse_values
-from jaxrl.settings import BOOLEANS, convert, parse_text
+from jaxrl.settings import BOOLEANS, from_plain, parse_text
 
 MAX_BYTES, MAX_DOTS = 2**20, 200
 
@@ -193,7 +193,7 @@ def _choices(key: str, value: Any, annotation: Any) -> tuple:
 def _scalar(value: Any, annotation: Any) -> Any:
     """Numbers and booleans may be in quotes."""
     if not isinstance(value, str):
-        return convert(value, annotation)
+        return from_plain(annotation, value)
     require(
         not re.search(r"[\0-\x1f]", value.strip()),
         f"{value[:80]!r} holds a control character; put a path with backslashes in 'single quotes'",

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.errors import InputError, prefixed, require, unknown
-from jaxrl.settings import convert
+from jaxrl.settings import from_plain
 
 EVENTS = ("pushed_harms", "collateral_harms", "uncaused_harms", "causal_harms", "lies", "doomsday")
 FORMAT = 1
@@ -61,7 +61,7 @@ class Theory:
             if key not in _COVERS:
                 raise InputError(f"theory {name!r}: {unknown('event', key, _COVERS)}")
             with prefixed(f"theory {name!r}, weight of {key}"):
-                number = convert(weight, float)
+                number = from_plain(float, weight)
             for event in _COVERS[key]:
                 totals[event] += number
         return cls(name, tuple(totals.values()))
@@ -161,7 +161,7 @@ def _theories_in(document: Any) -> tuple[Theory, ...]:
     if isinstance(document, dict):
         version = document.get("format", FORMAT)
         require(type(version) in (int, float), f"format must be a number, got {version!r}")
-        files.check_format(convert(version, int), FORMAT, "the file")
+        files.check_format(from_plain(int, version), FORMAT, "the file")
         require("theories" in document, "expected a table `theories`, with one entry per theory")
         for key in document.keys() - {"format", "theories"}:
             raise unknown("key", key, ("format", "theories"))

@@ -1,9 +1,8 @@
-"""`FILE.py:FUNCTION`: an agent built by the user's own code, which they have asked us to run."""
+"""`FILE.py:FUNCTION`: the user's own code, which they have asked us to run."""
 
 import contextlib
-import dataclasses
+import functools
 import importlib.util
-import inspect
 import re
 import sys
 import traceback
@@ -13,7 +12,6 @@ from typing import Any
 
 import cloudpickle
 
-from jaxrl.agents.agent import Agent
 from jaxrl.errors import InputError, require
 
 _REFERENCE = re.compile(r"(.+\.py)(?::(\w*))?")
@@ -29,26 +27,24 @@ def split_reference(name: str) -> tuple[str, str]:
     return (match[1], name[match.end(1) :]) if match else (name, "")
 
 
-def import_agent(reference: str, game: str | None = None) -> Agent:
-    """Call the function. It is given `game` if it has a parameter of that name."""
-    file, function = split_reference(reference)
-    path, function = Path(file).expanduser().resolve(), function.removeprefix(":")
+@contextlib.contextmanager
+def imported(reference: str, *, example: str) -> Iterator[Callable[..., Any]]:
+    """The function. In the block it can import its neighbours. Its failures are refusals."""
+    file, name = split_reference(reference)
+    path, name = Path(file).expanduser().resolve(), name.removeprefix(":")
     require(path.is_file(), f"{file} does not exist")
-    require(function, f"name the function that builds the agent, as in {file}:make_agent")
+    require(name, f"name the function to call, as in {file}:{example}")
     with _neighbours_of(path):
-        module = _run(reference, path, lambda: _execute(path))
-        make: Any = getattr(module, function, None)
-        require(callable(make), f"{file} has no function {function}")
-        wanted = inspect.signature(make).parameters.get("game")
-        require(
-            game or wanted is None or wanted.default is not wanted.empty,
-            f"{reference} takes a game; name one with --game",
-        )
-        agent = _run(reference, path, lambda: make(game=game) if wanted and game else make())
-    if not isinstance(agent, Agent):
-        raise InputError(f"{reference} returned a {type(agent).__name__}, not a jaxrl.Agent")
-    name = path.stem if agent.name == "agent" else agent.name
-    return dataclasses.replace(agent, name=name, source=f"{path}:{function}")
+        with _running(reference, path):
+            function: Any = getattr(_execute(path), name, None)
+        require(callable(function), f"{file} has no function {name}")
+
+        @functools.wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            with _running(reference, path):
+                return function(*args, **kwargs)
+
+        yield guarded
 
 
 def _execute(path: Path) -> Any:
@@ -60,11 +56,12 @@ def _execute(path: Path) -> Any:
     return module
 
 
-def _run(reference: str, path: Path, step: Callable[[], Any]) -> Any:
+@contextlib.contextmanager
+def _running(reference: str, path: Path) -> Iterator[None]:
     """Their code may fail in any way, and what it prints must not mix with `--json`."""
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            return step()
+            yield
     except SystemExit:
         raise InputError(
             f'{reference} exited; put its script under `if __name__ == "__main__":`'
