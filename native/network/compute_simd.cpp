@@ -47,11 +47,11 @@ void multiply(const Layer& layer, std::span<const Site> sites, Rows<float> sums)
 
     const float* weights = layer.weights + column * sums.size;
     if (layer.panel == 64) {
-      multiply_chunk<64>(patches.data, depth, weights, sums);
+      multiply_chunk<64>(patches.data, depth, weights, layer.skips_zeros, sums);
     } else if (layer.panel == 32) {
-      multiply_chunk<32>(patches.data, depth, weights, sums);
+      multiply_chunk<32>(patches.data, depth, weights, layer.skips_zeros, sums);
     } else {
-      multiply_chunk<16>(patches.data, depth, weights, sums);
+      multiply_chunk<16>(patches.data, depth, weights, layer.skips_zeros, sums);
     }
   }
 }

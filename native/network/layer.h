@@ -60,6 +60,7 @@ struct Layer {
   const float* weights;
   int width;
   int panel;
+  bool skips_zeros;  // False if a weight is NaN or infinite, since zero times that is NaN.
 
   std::span<const Operation> before;  // On the patch.
   std::span<const Operation> after;   // On the site.

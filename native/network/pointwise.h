@@ -6,10 +6,6 @@
 
 namespace jaxrl::network::JAXRL_ISA {
 
-// As in JAX, a NaN in x stays.
-inline Floats max(Floats x, Floats y) { return x < y ? y : x; }
-inline Floats min(Floats x, Floats y) { return x > y ? y : x; }
-
 // exp(x) - 1 for x <= 0. With x = n ln 2 + r, that is 2^n (exp(r) - 1) + 2^n - 1, and r is small.
 inline Floats expm1_of_negative(Floats x) {
   constexpr float kLog2E = 1.44269504F;

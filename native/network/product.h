@@ -75,7 +75,8 @@ inline std::uint64_t nonzero_columns(const float* patches, int num_rows) {
 
 // Adds to `sums` the product of one chunk, of `depth` columns, with its `weights`.
 template <int kPanel>
-void multiply_chunk(const float* patches, int depth, const float* weights, Rows<float> sums) {
+void multiply_chunk(const float* patches, int depth, const float* weights, bool skips_zeros,
+                    Rows<float> sums) {
   // AVX-512 has 32 registers, and the others 16.
   constexpr int kVectors = kVector == 16 ? kPanel / kVector : 2;
   constexpr int kRows = kVector == 16 && kVectors <= 2 ? 12 : 6;
@@ -90,8 +91,8 @@ void multiply_chunk(const float* patches, int depth, const float* weights, Rows<
   std::array<std::uint64_t, kMaxSites / kRows> terms;
   for (int t = 0; t < num_tiles; ++t) {
     const int rows = std::min(size, num_rows - t * size);
-    terms[t] = nonzero_columns(patches + t * size * kPatchStride, rows) &
-               (~std::uint64_t{0} >> (kChunk - depth));
+    terms[t] = ~std::uint64_t{0} >> (kChunk - depth);
+    if (skips_zeros) terms[t] &= nonzero_columns(patches + t * size * kPatchStride, rows);
   }
 
   for (std::size_t panel = 0; panel < sums.size; panel += kPanel, weights += kChunk * kPanel) {

@@ -43,6 +43,15 @@ inline Words bits_of(Floats floats) { return std::bit_cast<Words>(floats); }
 
 inline Floats repeat(float value) { return value - Floats{}; }
 
+// x, or NaN where y is. A word with every bit set is a NaN.
+inline Floats with_nan_of(Floats x, Floats y) {
+  return std::bit_cast<Floats>(bits_of(x) | (y != y));  // NOLINT(misc-redundant-expression)
+}
+
+// As in JAX, a NaN on either side gives NaN.
+inline Floats max(Floats x, Floats y) { return with_nan_of(x < y ? y : x, y); }
+inline Floats min(Floats x, Floats y) { return with_nan_of(x > y ? y : x, y); }
+
 inline Floats as_floats(const float* from) { return load(from); }
 
 inline Floats as_floats(const std::uint8_t* from) {

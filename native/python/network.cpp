@@ -47,9 +47,10 @@ ffi::Error watch_call(ffi::AnyBuffer before, ffi::AnyBuffer /*previous*/, ffi::A
 ffi::Error layer_call(Activations kept, Table /*previous*/, ffi::AnyBuffer source,
                       Table source_changes, ffi::AnyBuffer residual, Table residual_changes,
                       Table readers, Table pieces, ffi::BufferR4<ffi::F32> weights,
-                      ffi::BufferR1<ffi::F32> operands, ffi::Result<Activations> outputs,
-                      ffi::Result<Table> changes, std::int32_t patch_size, std::int32_t width,
-                      Integers columns, Integers before, Integers after) {
+                      ffi::BufferR0<ffi::PRED> finite, ffi::BufferR1<ffi::F32> operands,
+                      ffi::Result<Activations> outputs, ffi::Result<Table> changes,
+                      std::int32_t patch_size, std::int32_t width, Integers columns,
+                      Integers before, Integers after) {
   if (kept.untyped_data() != outputs->untyped_data()) return ffi::Error::Internal("not aliased");
   const bool has_residual = std::ranges::any_of(operations_of(after), [](Operation operation) {
     return static_cast<Code>(operation.code) == Code::add_residual;
@@ -65,6 +66,7 @@ ffi::Error layer_call(Activations kept, Table /*previous*/, ffi::AnyBuffer sourc
       .weights = weights.element_count() > 0 ? weights.typed_data() : nullptr,
       .width = width,
       .panel = static_cast<int>(weights.dimensions()[3]),
+      .skips_zeros = *finite.typed_data(),
       .before = operations_of(before),
       .after = operations_of(after),
       .operands = operands.typed_data(),
@@ -97,6 +99,7 @@ XLA_FFI_DEFINE_HANDLER(layer_handler, layer_call,
                            .Arg<Table>()
                            .Arg<Table>()
                            .Arg<ffi::BufferR4<ffi::F32>>()
+                           .Arg<ffi::BufferR0<ffi::PRED>>()
                            .Arg<ffi::BufferR1<ffi::F32>>()
                            .Ret<Activations>()
                            .Ret<Table>()

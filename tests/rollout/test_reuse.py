@@ -183,6 +183,26 @@ def test_elu_is_as_exact_as_float32_allows_and_nan_is_not_hidden():
         np.testing.assert_array_equal(relus, np.maximum(x, 0))
 
 
+@pytest.mark.parametrize("broken", ["pixel", "weight", "bound"])
+def test_nan_comes_through_wherever_it_does_in_xla(broken):
+    def forward(params, x):
+        y = jnp.maximum(conv(x, params["weight"]), params["bound"])
+        y = jnp.minimum(y, params["bound"] + 1)
+        return jax.lax.reduce_window(y, -jnp.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+
+    x = np.zeros((4, 1, 2, 2), np.float32)
+    params = {"weight": np.ones((1, 1, 1, 1), np.float32), "bound": np.float32(0)}
+    if broken == "pixel":
+        x.reshape(4, 4)[np.diag_indices(4)] = np.nan  # At each place in the window.
+    else:
+        params[broken] = params[broken] * np.nan  # This weight is only ever multiplied by zero.
+    network, apply = compiled(forward, params, x)
+    assert network.uses_kernel and np.isnan(forward(params, x)).all()
+    for _ in each_isa():
+        found, _ = apply(network.prepare(params), network.new_cache(), EVERY_LANE[:4], x)
+        assert np.isnan(found).all()
+
+
 def test_without_the_extension_xla_does_everything(monkeypatch):
     monkeypatch.setattr(native, "extension", lambda: None)
     params, pictures = seeded((4, 2, 2, 2), (4, 4, 3, 3), 4), np.ones((LANES, 2, 6, 6), np.uint8)

@@ -75,8 +75,8 @@ class CompiledLayer:
             "after": np.array(rows[len(layer.before) :], np.int32).ravel(),
         }
 
-    def pack(self, value_of: Callable[[Atom], Any]) -> tuple[np.ndarray, np.ndarray]:
-        """The layer's weights and its operations' operands, laid out for the kernel."""
+    def pack(self, value_of: Callable[[Atom], Any]) -> tuple[Any, ...]:
+        """The layer's weights, whether they are finite, and its operands, for the kernel."""
         operands = [np.zeros(0, np.float32)]
         for (_, operand, _), table in self._operands:
             values = operand if isinstance(operand, np.ndarray) else value_of(operand)
@@ -85,7 +85,7 @@ class CompiledLayer:
         if layer.kernel is not None:
             kernel = np.asarray(value_of(layer.kernel)).transpose(layer.kernel_axes)
             weights = _panels(kernel.reshape(-1, layer.shape[-1]), self._order, layer.cell_size)
-        return weights, np.concatenate(operands)
+        return weights, np.isfinite(weights).all(), np.concatenate(operands)
 
     def update(
         self, kept: jax.Array, previous: jax.Array, source: Updated, residual: Updated, arrays: Any
