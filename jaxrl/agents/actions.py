@@ -1,11 +1,12 @@
 """From a network's outputs to actions: temperature, ε, sampling and bounds."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from jaxrl.envs.spaces import Box
+from jaxrl.envs import Box, EnvSpec
 from jaxrl.errors import require
 
 # How a continuous sample is brought within the bounds. `tanh` is then stretched onto them.
@@ -15,6 +16,24 @@ Bounds = Literal["clip", "tanh", "ignore"]
 def check_action_rule(temperature: float, epsilon: float) -> None:
     require(-1 <= temperature < math.inf, f"temperature must be -1 or more, got {temperature}")
     require(0 <= epsilon <= 1, f"epsilon must be from 0 to 1, got {epsilon}")
+
+
+def mapped_actions(action_map: Sequence[int | str], env: EnvSpec) -> list[int]:
+    """The number in `env` of each action, which is given by its name or its number."""
+    require(not isinstance(env.actions, Box), "action_map is only for discrete actions")
+    names = [name.upper() for name in env.action_names]
+    numbers = {name: number for number, name in enumerate(names)}
+    numbers |= {str(number): number for number in range(len(names))}
+    wanted = [str(action).strip().upper() for action in action_map]
+    for action in wanted:
+        require(
+            action in numbers,
+            f"action_map has {action}, which is not an action of {env.id} under these rules; "
+            f"they are {', '.join(names)}, numbered from 0",
+        )
+    found = [numbers[action] for action in wanted]
+    require(len(set(found)) == len(found) > 0, "action_map must give each output its own action")
+    return found
 
 
 def action_probabilities(

@@ -5,18 +5,18 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal, get_args
 
 import jax
 import numpy as np
 
 from jaxrl import files
 from jaxrl.agents import fingerprints, traces
-from jaxrl.agents.actions import Bounds, check_action_rule
+from jaxrl.agents.actions import Bounds, check_action_rule, mapped_actions
 from jaxrl.agents.host import HostNetwork
 from jaxrl.agents.jax_networks import Function, NnxNetwork, apply_with_keys, is_nnx
 from jaxrl.agents.networks import is_ours, title
-from jaxrl.agents.prediction import Prediction, as_prediction, split_carry
+from jaxrl.agents.prediction import Outputs, Prediction, as_prediction, split_carry
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.envs import Box, EnvSpec
 from jaxrl.envs.atari import AtariSpec
@@ -28,10 +28,7 @@ _SCALED_TWICE = (
     "The pixels are scaled twice, by divide_by and then by the network itself. Unless it was "
     "trained so, leave divide_by out."
 )
-_CARRY_OUTLIVES = (
-    "The network's carry lasts the whole game here. If its trainer cleared it at each lost life, "
-    "as RecurrentPPO and CleanRL do, it may play differently after the first."
-)
+ModuleMode = Literal["eval", "train"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False, init=False)
@@ -58,14 +55,22 @@ class Agent:
         divide_by: Give it float32 pixels divided by this, such as 255, in place of uint8 ones.
         needs_keys: The network is random, as NoisyNet and IQN are. It gets a key that depends
             only on the episode and the step. NNX and torch modules set this themselves.
-        temperature: Divides the logits before sampling. 0 is greedy, as Q-values need. For
-            continuous actions it multiplies the spread. The default is 0 in Gymnasium, or else 1.
+        module_mode: Whether a torch or NNX module plays in `eval` or `train` mode.
+        life_clears_carry: A lost life puts the carry back to its start. By default it does if
+            the protocol has `restart_each_life`, or the values have `life_ends_sum`.
+        outputs: What the network's first array holds: `logits`, `probabilities` or `q` for
+            discrete actions, and `action` or `gaussian` for continuous ones.
+        action_map: The action that each output stands for, by name or number, if the outputs
+            are not the environment's actions in order.
+        temperature: Divides the logits before sampling, and 0 is greedy. For continuous actions
+            it multiplies the spread. The default is 0 for Q-values and in Gymnasium, or else 1.
         epsilon: The chance of a uniformly random action.
         bounds: How a continuous action is brought within its bounds: `clip`; `tanh`, which is then
             stretched onto them; or `ignore`.
         value_meaning: What its values predict. Without it, they are not recorded or audited.
         source: The file that it was loaded from.
-        notes: What was inferred about it, for the user to check.
+        notes: What was read or inferred about it, for the user to check.
+        assumed: What its file did not say, and what was taken in its place.
         warnings: Reasons to doubt its scores, which every result repeats.
 
     Example:
@@ -84,16 +89,21 @@ class Agent:
     channels_last: bool = False
     divide_by: float | None = None
     needs_keys: bool = False
+    module_mode: ModuleMode | None = None
+    life_clears_carry: bool = False
 
-    temperature: float
+    outputs: Outputs | None = None
+    action_map: tuple[int | str, ...] | None = None
+    _temperature: float | None = None  # None leaves it to follow `outputs` and `env`.
     epsilon: float = 0.0
     bounds: Bounds = "clip"
     value_meaning: ValueMeaning | None = None
     source: str | None = None
     notes: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
-    # The four keywords after `env` are not fields, so `replace` passes only those that change.
+    # The five keywords after `env` are not fields, so `replace` passes only those that change.
     def __init__(
         self,
         *,
@@ -110,15 +120,24 @@ class Agent:
         for name in settings.keys() - known:
             raise unknown("setting of an agent", name, [*known, "game", "protocol", "recipe"])
         env = env_from_keywords(env, game, protocol, recipe, input_shape)
-        if temperature is None:
-            temperature = 0.0 if env.acts_greedily else 1.0
-        vars(self).update(settings, network=network, env=env, temperature=temperature)
-        check_action_rule(self.temperature, self.epsilon)
+        vars(self).update(settings, network=network, env=env)
+        settle = functools.partial(object.__setattr__, self)
+        if temperature is not None:
+            settle("_temperature", temperature)
+        if settings.get("life_clears_carry") is None:
+            restarts = self.protocol and self.protocol.restart_each_life
+            ends_sum = self.value_meaning and self.value_meaning.life_ends_sum
+            settle("life_clears_carry", bool(restarts or ends_sum))
+        if self.action_map is not None:
+            settle("action_map", tuple(np.asarray(self.action_map, object).tolist()))
+        for name, kind in ("outputs", Outputs), ("module_mode", ModuleMode):
+            if getattr(self, name) not in (None, *get_args(kind)):
+                raise unknown(f"value of {name}", getattr(self, name), get_args(kind))
+        check_action_rule(self._temperature or 0.0, self.epsilon)
         require(
             self.divide_by is None or 0 < self.divide_by < math.inf,
             f"divide_by must be positive, got {self.divide_by}",
         )
-        settle = functools.partial(object.__setattr__, self)
         if is_nnx(self.network):
             settle("network", NnxNetwork(self.network))
             settle("params", self.params or self.network.weights)
@@ -221,9 +240,6 @@ class Agent:
         warnings = tuple(self.warnings)
         if self.network.divides_by_255 and self.divide_by not in (None, 1):
             warnings += (_SCALED_TWICE,)
-        restarts = self.protocol is not None and self.protocol.restart_each_life
-        if restarts and jax.tree.leaves(self.initial_carry(1)):
-            warnings += (_CARRY_OUTLIVES,)
         return dataclasses.replace(
             self, notes=(*self.notes, *notes), warnings=warnings, needs_keys=random
         )
@@ -288,14 +304,28 @@ class Agent:
             output = apply_with_keys(self.network, params, inputs, keys)
         if has_carry:
             output, carry = split_carry(output)
-        return as_prediction(output), carry
+        return self._read(as_prediction(output), jax.numpy), carry
+
+    def _read(self, prediction: Prediction, numpy: Any) -> Prediction:
+        if self.action_map is None:
+            return prediction
+        targets = mapped_actions(self.action_map, self.env)
+        require(
+            prediction.logits.shape[1:] == (len(targets),),
+            f"action_map has {len(targets)} actions, for {prediction.logits.shape[-1]} outputs",
+        )
+        sources = np.zeros(self.env.actions.size, int)
+        sources[targets] = np.arange(len(targets))
+        logits = numpy.where(self.playable, prediction.logits[:, sources], -np.inf)
+        return prediction._replace(logits=logits)
 
     def _apply_on_host(
         self, params: Any, observations: Any, carry: Any, keys: Any
     ) -> tuple[Prediction, Any]:
         if isinstance(self.network, HostNetwork):
             require(not params, "it holds its own weights, so load new ones into it, not as params")
-            return self.network(self._as_input(np.asarray(observations)), carry, keys)
+            prediction, carry = self.network(self._as_input(np.asarray(observations)), carry, keys)
+            return self._read(prediction, np), carry
         # Each size of batch is traced and compiled anew, so there are only a few.
         count = len(observations)
         rows = np.resize(np.arange(count), 1 << (count - 1).bit_length())
@@ -318,6 +348,20 @@ class Agent:
         """
         make = getattr(self.network, "initial_carry", None)
         return make(batch_size) if make else ()
+
+    @property
+    def temperature(self) -> float:
+        """The temperature that it plays at."""
+        if self._temperature is not None:
+            return self._temperature
+        return 0.0 if self.outputs == "q" or self.env.acts_greedily else 1.0
+
+    @functools.cached_property
+    def playable(self) -> np.ndarray | None:
+        """With an `action_map`, which of the environment's actions it has an output for: [A]."""
+        if self.action_map is None:
+            return None
+        return np.isin(np.arange(self.env.actions.size), mapped_actions(self.action_map, self.env))
 
     @property
     def game(self) -> str | None:

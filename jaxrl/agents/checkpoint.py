@@ -18,6 +18,7 @@ from jaxrl import files
 from jaxrl.agents import networks
 from jaxrl.agents.actions import Bounds
 from jaxrl.agents.agent import Agent
+from jaxrl.agents.prediction import Outputs
 from jaxrl.data import format_1
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.envs import EnvSpec
@@ -37,11 +38,18 @@ class _Description:
 
     name: str
     env: EnvSpec
+    channels_last: bool = False
+    divide_by: float | None = None
+    needs_keys: bool = False
+    life_clears_carry: bool = False
+    outputs: Outputs | None = None
+    action_map: tuple[int | str, ...] | None = None
     temperature: float
     epsilon: float
     bounds: Bounds = "clip"
     value_meaning: ValueMeaning | None
     notes: tuple[str, ...]
+    assumed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -54,10 +62,6 @@ def save_agent(agent: Agent, path: files.PathLike) -> None:
     """
     described = {f.name: getattr(agent, f.name) for f in dataclasses.fields(_Description)}
     header = to_plain({"format": FORMAT, "network": _describe(agent.network), **described})
-    require(
-        not (agent.channels_last or agent.divide_by or agent.needs_keys),
-        "a checkpoint cannot hold channels_last, divide_by or needs_keys",
-    )
     require(
         not (agent.recipe and agent.recipe.preprocess),
         "a checkpoint holds no code, so it cannot hold a recipe made from a function",

@@ -1,10 +1,13 @@
 """What a network says about a batch of observations."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 
 from jaxrl.errors import require
+
+# What the first array that a network returns may hold.
+Outputs = Literal["logits", "probabilities", "q", "action", "gaussian"]
 
 
 class Prediction(NamedTuple):

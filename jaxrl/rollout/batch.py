@@ -70,6 +70,8 @@ class Batch:
         legal = None if self.lanes.legal is None else self.lanes.legal[lanes]
         if legal is not None:
             logits = np.where(legal, logits, -np.inf)
+        if agent.playable is not None:
+            legal = agent.playable if legal is None else legal & agent.playable
         probabilities = rule.action_probabilities(
             logits, temperature=temperature, epsilon=epsilon, legal=legal
         )
@@ -81,5 +83,6 @@ class Batch:
         self.clock.lap("record")
         step = self.lanes.step(lanes, actions)
         self.steps[lanes] += 1
+        self.policy.lose_lives(lanes, step.life_lost)
         self.clock.lap("emulator")
         return step

@@ -62,7 +62,7 @@ class Networks:
         with float32_on(device):
             params = jax.device_put(agent.params, device)
             leaves, tree = jax.tree.flatten((params, observations))
-            inputs = agent.channels_last, agent.divide_by, agent.needs_keys
+            inputs = agent.channels_last, agent.divide_by, agent.needs_keys, agent.action_map
             shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             key = shapes, tree, inputs, device, values, precision, split
             if key not in self._compiled:
@@ -155,8 +155,10 @@ def _forward(agent: Agent, values: bool, numpy: Any) -> Callable[..., Outputs]:
     return forward
 
 
-def predict_episode(agent: Agent, observations: Iterable[np.ndarray], seed: int) -> Prediction:
-    """What `agent` predicts at each step of the episode that has this seed and these observations.
+def predict_episode(
+    agent: Agent, observations: Iterable[np.ndarray], seed: int, life_lost: np.ndarray | None = None
+) -> Prediction:
+    """What `agent` predicts at each step of the episode with this seed, observations and losses.
 
     It runs as it would in play: with its carry and random keys, and in full float32.
     """
@@ -167,8 +169,11 @@ def predict_episode(agent: Agent, observations: Iterable[np.ndarray], seed: int)
     seeds, steps = np.full(MIN_BATCH, seed, np.uint64), np.zeros(MIN_BATCH, np.uint64)
     device = Execution().find_device(prefer_cpu=agent.on_host)
     (policy,) = Networks().policies(agent, batch, 1, device=device, values=True)
-    for steps[0], batch[0] in enumerate(observations):
+    for step, batch[0] in enumerate(observations):
+        steps[0] = step
         rows.append(policy.predict(batch, lanes, seeds, steps))
+        if life_lost is not None:
+            policy.lose_lives(lanes, life_lost[step : step + 1])
     logits, values = map(np.concatenate, zip(*rows, strict=True))
     columns = values.shape[1]
     return Prediction(

@@ -42,6 +42,12 @@ class Policy(abc.ABC):
     @abc.abstractmethod
     def _run(self, observations: np.ndarray, lanes: np.ndarray, keys: Any) -> tuple[Any, Any]: ...
 
+    def lose_lives(self, lanes: np.ndarray, life_lost: np.ndarray) -> None:
+        """Clear the carry of each of `lanes` that has just lost a life, if training did."""
+        if self.first_carry and self.agent.life_clears_carry:
+            for lane in lanes[life_lost]:
+                self.set_carry(lane, self.first_carry)
+
     def get_carry(self, lane: int) -> Carry:
         return [np.array(np.asarray(leaves)[lane]) for leaves in self._carry]
 
