@@ -32,7 +32,10 @@ class ValueMeaning:
         max_scaled_reward: Clips the scaled reward to plus or minus this.
         life_ends_sum: Nothing after a lost life counts, as with episodic-life wrappers.
         time_limit: Nothing after this many steps of an episode counts. Give it if training treated
-            its time limit as the end of the game.
+            its time limit as the end of the game. None means that training bootstrapped there.
+        entropy_bonus: The α of a soft critic, such as SAC's, whose sum gains −α log π at each step
+            after the first.
+        assumed: The names of the fields that were assumed, since no file or person gave them.
 
     Example:
         >>> ValueMeaning(reward_transform="sign").training_rewards(np.array([0.0, 25.0])).tolist()
@@ -51,6 +54,8 @@ class ValueMeaning:
     max_scaled_reward: float | None = None
     life_ends_sum: bool = False
     time_limit: int | None = None
+    entropy_bonus: float = 0.0
+    assumed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "horizons", tuple(np.asarray(self.horizons).tolist()))
@@ -63,6 +68,7 @@ class ValueMeaning:
             all(a < b for a, b in itertools.pairwise((-1, *self.horizons, 2**31))),
             "horizons must increase, from 0 or more",
         )
+        require(0 <= self.entropy_bonus < math.inf, "entropy_bonus must be 0 or more")
         require(self.horizons or not self.value_is_last_head, "there is no last head")
         require(
             self.reward_transform in ("none", "sign", "clip", "sqrt"),

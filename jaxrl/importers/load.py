@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import re
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,12 @@ from jaxrl import agents, files, own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint
 from jaxrl.agents.networks.uniform import Uniform
-from jaxrl.atari.cartridges import cartridge
 from jaxrl.atari.games import UnclearGame, resolve_game
+from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import RECIPES
+from jaxrl.envs import Box
+from jaxrl.envs.atari import AtariSpec
+from jaxrl.envs.naming import EnvName
 from jaxrl.errors import InputError, require
 from jaxrl.importers import (
     cleanrl,
@@ -30,6 +34,7 @@ from jaxrl.importers import (
     torch_agents,
     torch_file,
 )
+from jaxrl.importers.given import Given
 
 _BUNDLED = Path(agents.__file__).parent / "bundled"
 # Within a run folder: the first pattern that matches wins, and then the highest number.
@@ -45,13 +50,36 @@ def bundled_agents() -> dict[str, Path]:
     return {path.stem: path for path in sorted(_BUNDLED.glob("*.safetensors"))}
 
 
-def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
+def load_agent(
+    path: files.PathLike,
+    game: str | None = None,
+    *,
+    env: EnvName | None = None,
+    env_options: Mapping[str, Any] | None = None,
+    protocol: Protocol | str | None = None,
+    outputs: str | None = None,
+    temperature: float | None = None,
+    epsilon: float | None = None,
+    value_units: Mapping[str, Any] | None = None,
+    statistics: files.PathLike | None = None,
+) -> Agent:
     """Load an agent. No code is run from any file but a `FILE.py`.
+
+    Each setting is needed only where the source leaves it open, and otherwise overrides it.
 
     Args:
         path: A checkpoint file, a run folder, `hf://OWNER/REPO`, `FILE.py:FUNCTION`, a bundled
             agent such as `demo-pong`, or `random`.
-        game: Needed where the source does not name one, and otherwise overrides it.
+        game: An Atari game.
+        env: Any environment, as `jaxrl.envs.env_spec` takes it, such as `Hopper-v5`.
+        env_options: Its settings, such as `{"g": 9.81}`, or on Atari `{"frame_skip": 4}`.
+        protocol: Atari's rules: a `Protocol` or its name.
+        outputs: What the network returns: `logits`, `q`, `probabilities`, `action` or `gaussian`.
+        temperature: 0 is greedy, and 1 samples from the policy.
+        epsilon: The chance of a uniformly random action.
+        value_units: Fields of its `ValueMeaning`, such as `{"gamma": 0.999}`.
+        statistics: The file that Stable-Baselines3's `VecNormalize` saved, if it is not beside
+            the model.
 
     Returns:
         The agent. Its `notes` say what had to be inferred.
@@ -61,32 +89,51 @@ def load_agent(path: files.PathLike, game: str | None = None) -> Agent:
         >>> jaxrl.load_agent("demo-pong").game
         'pong'
     """
-    name = str(path)
-    rom_id = None if game is None else resolve_game(game)
-    if name == "random":
-        if rom_id is None:
-            raise InputError("the random agent needs a game, such as --game Pong")
-        network = Uniform(len(cartridge(rom_id).minimal_actions))
-        return Agent(network=network, params={}, name=name, game=rom_id, recipe=RECIPES["ram"])
-    if name.startswith(hub.PREFIX):
-        download = hub.download(name, _IN_RUN_FOLDERS)
-        file = find_checkpoint(download.path)
-        agent = dataclasses.replace(_read(file, rom_id), source=download.address(file))
-    elif own_code.is_reference(name):
-        agent = own_agent.import_agent(name, rom_id)
-    elif name in bundled_agents():
-        agent = dataclasses.replace(read_checkpoint(bundled_agents()[name]), name=name, source=None)
-    else:
-        file = find_checkpoint(Path(path).expanduser())
-        agent = dataclasses.replace(_read(file, rom_id), source=str(file.absolute()))
-    if rom_id not in (None, agent.game):
-        moved = (f"It was made for {agent.game}, and plays {rom_id} here.",) if agent.game else ()
-        agent = dataclasses.replace(agent, game=rom_id, notes=agent.notes + moved)
+    require(game is None or env is None, "--game and --env both name the environment; give one")
+    if game is not None and not re.search(r"-v\d+$|:", game):
+        resolve_game(game)  # A misspelt game is refused as one, and not as a Gymnasium id.
+    given = Given(
+        env=env if game is None else game,
+        env_options={**({} if protocol is None else {"protocol": protocol}), **(env_options or {})},
+        outputs=outputs,
+        temperature=temperature,
+        epsilon=epsilon,
+        value_units=value_units or {},
+        statistics=None if statistics is None else Path(statistics).expanduser(),
+    )
+    agent = given.applied_to(_load(str(path), given))
     try:
         agent.check()
     except ValueError as error:
-        raise InputError(f"cannot load {name}: {error}") from error
+        raise InputError(f"cannot load {path}: {error}") from error
     return agent
+
+
+def _load(name: str, given: Given) -> Agent:
+    if name == "random":
+        return _random_agent(given)
+    if name.startswith(hub.PREFIX):
+        download = hub.download(name, _IN_RUN_FOLDERS)
+        file = find_checkpoint(download.path)
+        return dataclasses.replace(_read(file, given.game), source=download.address(file))
+    if own_code.is_reference(name):
+        return own_agent.import_agent(name, given)
+    if name in bundled_agents():
+        return dataclasses.replace(read_checkpoint(bundled_agents()[name]), name=name, source=None)
+    file = find_checkpoint(Path(name).expanduser())
+    return dataclasses.replace(_read(file, given.game), source=str(file.absolute()))
+
+
+def _random_agent(given: Given) -> Agent:
+    require(given.env, "the random agent needs --game or --env, such as --game Pong")
+    env = given.env_for(AtariSpec(recipe=RECIPES["ram"]) if given.game else None)
+    network, epsilon = Uniform(env.actions.size), 0.0
+    if isinstance(env.actions, Box):
+        require(env.actions.is_bounded, f"{env.id} has unbounded actions, so none are uniform")
+        epsilon = 1.0
+    return Agent(
+        network=network, params={}, name="random", env=env, temperature=1.0, epsilon=epsilon
+    )
 
 
 def find_checkpoint(path: Path) -> Path:

@@ -7,17 +7,21 @@ from pathlib import Path
 from jaxrl import own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.errors import InputError, require
+from jaxrl.importers.given import Given
 
 
-def import_agent(reference: str, game: str | None = None) -> Agent:
-    """Call the function. It is given `game` if it has a parameter of that name."""
+def import_agent(reference: str, given: Given) -> Agent:
+    """Call the function. It is given the `game` or `env` if it has a parameter of that name."""
     with own_code.imported(reference, example="make_agent") as make:
-        wanted = inspect.signature(make).parameters.get("game")
-        require(
-            game or wanted is None or wanted.default is not wanted.empty,
-            f"{reference} takes a game; name one with --game",
-        )
-        agent = make(game=game) if wanted and game else make()
+        parameters, keywords = inspect.signature(make).parameters, {}
+        for name, value in (("game", given.game), ("env", given.env)):
+            if name in parameters and value is not None:
+                keywords[name] = value
+            elif name in parameters:
+                optional = parameters[name].default is not inspect.Parameter.empty
+                noun = "a game" if name == "game" else "an environment"
+                require(optional, f"{reference} takes {noun}; name one with --{name}")
+        agent = make(**keywords)
     if not isinstance(agent, Agent):
         raise InputError(f"{reference} returned a {type(agent).__name__}, not a jaxrl.Agent")
     file, function = own_code.split_reference(reference)

@@ -1,0 +1,72 @@
+"""What the user said of an agent. It settles what a file leaves open, and overrides the rest."""
+
+import dataclasses
+import functools
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxrl.agents.agent import Agent
+from jaxrl.atari.games import is_game, resolve_game
+from jaxrl.data.meaning import ValueMeaning
+from jaxrl.envs import EnvSpec
+from jaxrl.envs.atari import AtariSpec
+from jaxrl.envs.naming import EnvName, env_for
+from jaxrl.errors import prefixed, require, unknown
+from jaxrl.settings import from_plain, to_plain
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Given:
+    """`load_agent` explains these. On Atari, the protocol and single rules are `env_options`."""
+
+    env: EnvName | None = None
+    env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    outputs: str | None = None
+    temperature: float | None = None
+    epsilon: float | None = None
+    value_units: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    statistics: Path | None = None
+
+    @functools.cached_property
+    def game(self) -> str | None:
+        """The ROM id, if the environment is an Atari game."""
+        if isinstance(self.env, AtariSpec):
+            return self.env.id or None
+        return resolve_game(self.env) if isinstance(self.env, str) and is_game(self.env) else None
+
+    def env_for(self, own: EnvSpec | None) -> EnvSpec:
+        """Where an agent plays that was made for `own`."""
+        return env_for(own, self.env, self.env_options)
+
+    def applied_to(self, agent: Agent) -> Agent:
+        env, notes = self.env_for(agent.env), agent.notes
+        if agent.env.id and agent.env.id != env.id:
+            notes += (f"It was made for {agent.env.id}, and plays {env.id} here.",)
+        return dataclasses.replace(
+            agent,
+            env=env,
+            temperature=agent.temperature if self.temperature is None else float(self.temperature),
+            epsilon=agent.epsilon if self.epsilon is None else float(self.epsilon),
+            value_meaning=self._meaning(agent),
+            notes=notes,
+        )
+
+    def _meaning(self, agent: Agent) -> ValueMeaning | None:
+        if not self.value_units:
+            return agent.value_meaning
+        kinds, units = typing.get_type_hints(ValueMeaning), {}
+        for name, value in self.value_units.items():
+            if name not in kinds:
+                raise unknown("unit of a value", name, kinds)
+            with prefixed(name):
+                units[name] = from_plain(kinds[name], to_plain(value))
+        require(
+            agent.value_meaning or "gamma" in units,
+            f"nothing says what the values of {agent.name} predict; give their discount too, with "
+            "--gamma",
+        )
+        known = agent.value_meaning or ValueMeaning(assumed=("reward_transform", "reward_scale"))
+        assumed = tuple(name for name in known.assumed if name not in units)
+        return dataclasses.replace(known, **({"assumed": assumed} | units))
