@@ -2,43 +2,42 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 
 from jaxrl.atari import calls
 from jaxrl.atari.cartridges import cartridge
-from jaxrl.atari.games import resolve_game
 from jaxrl.atari.native_lanes import open_environment
 from jaxrl.atari.palette import screen_palette
-from jaxrl.atari.protocol import Protocol, named_protocol
-from jaxrl.atari.recipe import RAM_BYTES, Recipe, named_recipe
+from jaxrl.atari.protocol import Protocol
+from jaxrl.atari.recipe import RAM_BYTES, Recipe
+from jaxrl.atari.rules import Rules, resolve_rules
 from jaxrl.errors import InputError, require
 
-
-class Rules(NamedTuple):
-    game: str
-    protocol: Protocol
-    recipe: Recipe
+if TYPE_CHECKING:
+    import gymnasium
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class State:
+class State(struct.PyTreeNode):
     """One moment of an episode. It is a pytree, so cloning it is keeping it.
 
     Attributes:
         observation: uint8 [C, H, W]. It is also the frame stack that the next step adds to.
-        reward: float32 []. The raw points of the step that led here.
-        terminated: bool []. The game is over.
+        reward: float32 []. The points of the step that led here, or their sign with `reward_clip`.
+        terminated: bool []. The game is over, or with `episodic_life` a life was lost.
         truncated: bool []. A cap ended a game that was not over.
         life_lost: bool []. That step lost a life, and the game went on.
         lives: int32 []. As the game reports them.
         ram: uint8 [128]. A copy: changing it changes nothing.
         hidden: uint8 [about 80,000]. The console, its screens, the clocks and the randomness.
         rules: The game, protocol and recipe, so `make(*state.rules)` can play on from it.
+        score: float32 []. The raw points of the whole game, up to and including that step.
+        length: int32 []. The game's steps, up to and including that one.
+        final_observation: uint8 [C, H, W]. What that step led to, before any `auto_reset`.
     """
 
     observation: jax.Array
@@ -48,8 +47,30 @@ class State:
     life_lost: jax.Array
     lives: jax.Array
     ram: jax.Array
-    hidden: jax.Array = dataclasses.field(repr=False)
-    rules: Rules = dataclasses.field(repr=False, metadata={"static": True})
+    hidden: jax.Array = struct.field(repr=False)
+    rules: Rules = struct.field(repr=False, pytree_node=False)
+    score: jax.Array
+    length: jax.Array
+    final_observation: jax.Array = struct.field(repr=False)
+
+    @property
+    def done(self) -> jax.Array:
+        """Whether that step was `terminated` or `truncated`."""
+        return self.terminated | self.truncated
+
+    @property
+    def game_ended(self) -> jax.Array:
+        """Whether that step ended the whole game, so that `score` and `length` are final."""
+        return (self.terminated & ~self.life_lost) | self.truncated
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        if "score" not in stored:  # Release 0.2.0 did not count the points.
+            stored = stored | {
+                "score": jnp.full_like(stored["reward"], jnp.nan),
+                "length": jnp.zeros_like(stored["lives"]),
+                "final_observation": jnp.array(stored["observation"]),
+            }
+        vars(self).update(stored)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,6 +83,8 @@ class Environment:
 
     rules: Rules
     auto_reset: bool
+    episodic_life: bool = False
+    reward_clip: bool = False
 
     @property
     def num_actions(self) -> int:
@@ -72,6 +95,20 @@ class Environment:
     def observation_shape(self) -> tuple[int, int, int]:
         """The recipe's [C, H, W]."""
         return self.rules.recipe.observation_shape
+
+    @property
+    def action_space(self) -> "gymnasium.spaces.Discrete":
+        """Gymnasium's space for one game's action."""
+        import gymnasium
+
+        return gymnasium.spaces.Discrete(self.num_actions)
+
+    @property
+    def observation_space(self) -> "gymnasium.spaces.Box":
+        """Gymnasium's space for one game's observation."""
+        import gymnasium
+
+        return gymnasium.spaces.Box(0, 255, self.observation_shape, np.uint8)
 
     def reset(self, seed: int | jax.Array) -> State:
         """The start of an episode. An integer gives the episode that it gives in `AtariLanes`.
@@ -88,18 +125,25 @@ class Environment:
         """The state after one action. `state` itself can be stepped again.
 
         A finished game stays as it is, with reward 0. With `auto_reset`, the step that finishes a
-        game has its reward and flags, and the observation, lives and RAM of the next episode.
+        game has its reward, flags, score and length, and the next game's observation, lives
+        and RAM.
 
         Args:
             state: From this game, protocol and recipe.
-            action: An integer below `num_actions`. Any other integer plays action 0.
+            action: An integer below `num_actions`. Any other is refused, except under `jit` or
+                `vmap`, where its value is not known and it plays action 0.
 
         Returns:
             The next state, which holds the step's reward and flags.
         """
         self._check(state)
-        if isinstance(action, int | np.integer) and not 0 <= action < self.num_actions:
-            action = 0  # It may not fit in JAX's integers.
+        if not isinstance(action, jax.core.Tracer):
+            number = np.asarray(action)
+            _check_action_type(number)
+            require(
+                0 <= number < self.num_actions,
+                f"actions are 0 to {self.num_actions - 1}, got {number}",
+            )
         return _step(self, state, action)
 
     def reseed(self, state: State, seed: int | jax.Array) -> State:
@@ -113,9 +157,7 @@ class Environment:
             A state with the same observation.
         """
         self._check(state)
-        return dataclasses.replace(
-            state, hidden=_reseed(self.rules, state.hidden, _seed_words(seed))
-        )
+        return state.replace(hidden=_reseed(self.rules, state.hidden, _seed_words(seed)))
 
     def render(self, state: State) -> jax.Array:
         """The latest screen.
@@ -155,6 +197,8 @@ def make(
     recipe: str | Recipe = "dopamine",
     *,
     auto_reset: bool = False,
+    episodic_life: bool = False,
+    reward_clip: bool = False,
 ) -> Environment:
     """An Atari game, on its real ROM, as pure functions.
 
@@ -163,6 +207,9 @@ def make(
         protocol: The rules, or their name in `PROTOCOLS`.
         recipe: What the agent sees, or its name in `RECIPES`.
         auto_reset: Start a new episode in the step that ends one, as training loops want.
+        episodic_life: Also report a lost life as `terminated`. The game goes on, after the
+            protocol's no-ops and FIRE if it presses FIRE.
+        reward_clip: Give each reward's sign. The score still counts raw points.
 
     Returns:
         An `Environment`, with `reset`, `step`, `reseed` and `render`.
@@ -173,50 +220,70 @@ def make(
         >>> jax.vmap(env.step, (0, None))(states, 1).observation.shape
         (8, 4, 84, 84)
     """
-    rules = Rules(
-        resolve_game(game),
-        named_protocol(protocol) if isinstance(protocol, str) else protocol,
-        named_recipe(recipe) if isinstance(recipe, str) else recipe,
-    )
-    require(isinstance(rules.protocol, Protocol), f"{protocol!r} is not a protocol or its name")
-    require(isinstance(rules.recipe, Recipe), f"{recipe!r} is not a recipe or its name")
-    rules.protocol.check_game(rules.game)
+    rules = resolve_rules(game, protocol, recipe, episodic_life=episodic_life)
     open_environment(*rules)
-    return Environment(rules, bool(auto_reset))
+    return Environment(rules, bool(auto_reset), bool(episodic_life), bool(reward_clip))
 
 
 @functools.cache
 def _shapes(rules: Rules) -> tuple[jax.ShapeDtypeStruct, ...]:
-    """Of the state, observation, status and RAM, as native/episode/batch.h has them."""
+    """Of the parts of a `Batch` in native/episode/batch.h."""
+    observation = jax.ShapeDtypeStruct(rules.recipe.observation_shape, jnp.uint8)
     return (
         jax.ShapeDtypeStruct((open_environment(*rules).state_bytes,), jnp.uint8),
-        jax.ShapeDtypeStruct(rules.recipe.observation_shape, jnp.uint8),
-        jax.ShapeDtypeStruct((5,), jnp.int32),
+        observation,
+        jax.ShapeDtypeStruct((7,), jnp.int32),
         jax.ShapeDtypeStruct((RAM_BYTES,), jnp.uint8),
+        observation,
     )
 
 
-def _state(rules: Rules, hidden: Any, observation: Any, status: Any, ram: Any) -> State:
-    reward, terminated, truncated, life_lost, lives = status
-    flags = terminated != 0, truncated != 0, life_lost != 0
-    return State(observation, reward.astype(jnp.float32), *flags, lives, ram, hidden, rules)
+def _state(rules: Rules, results: Any, earlier_score: Any) -> State:
+    hidden, observation, status, ram, final_observation = results
+    points, terminated, truncated, life_lost, lives, length, earlier_length = status
+    reward = points.astype(jnp.float32)
+    return State(
+        observation=observation,
+        reward=reward,
+        terminated=terminated != 0,
+        truncated=truncated != 0,
+        life_lost=life_lost != 0,
+        lives=lives,
+        ram=ram,
+        hidden=hidden,
+        rules=rules,
+        score=jnp.where(earlier_length == 0, 0, earlier_score) + reward,
+        length=length,
+        final_observation=final_observation,
+    )
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(rules: Rules, seed: jax.Array) -> State:
-    return _state(rules, *calls.call(rules, "reset", _shapes(rules), seed))
+    return _state(rules, calls.call(rules, "reset", _shapes(rules), seed), 0)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _step(env: Environment, state: State, action: jax.Array) -> State:
+def _check_action_type(action: Any) -> None:
     require(
         action.shape == () and jnp.issubdtype(action.dtype, jnp.integer),
         f"an action is one integer, got {action.dtype} {list(action.shape)}",
     )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(env: Environment, state: State, action: jax.Array) -> State:
+    action = jnp.asarray(action)
+    _check_action_type(action)
     action = jnp.where((action >= 0) & (action < env.num_actions), action, 0).astype(jnp.int32)
     name = "step_and_reset" if env.auto_reset else "step"
     arguments = state.hidden, state.observation, action
-    return _state(env.rules, *calls.call(env.rules, name, _shapes(env.rules), *arguments, reused=2))
+    results = calls.call(env.rules, name, _shapes(env.rules), *arguments, reused=2)
+    state = _state(env.rules, results, state.score)
+    if env.reward_clip:
+        state = state.replace(reward=jnp.sign(state.reward))
+    if env.episodic_life:
+        state = state.replace(terminated=state.terminated | state.life_lost)
+    return state
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -227,7 +294,9 @@ def _reseed(rules: Rules, hidden: jax.Array, seed: jax.Array) -> jax.Array:
 @functools.partial(jax.jit, static_argnums=0)
 def _render(rules: Rules, hidden: jax.Array) -> jax.Array:
     shape = jax.ShapeDtypeStruct(cartridge(rules.game).screen_shape, jnp.uint8)
-    return jnp.asarray(screen_palette(rules.game))[calls.call(rules, "screen", (shape,), hidden)[0]]
+    (screen,) = calls.call(rules, "screen", (shape,), hidden)
+    palette = jnp.asarray(screen_palette(rules.game))
+    return palette.at[screen].get(out_sharding=jax.typeof(screen[..., None]).sharding)
 
 
 def _seed_words(seed: Any) -> Any:

@@ -61,6 +61,9 @@ def state_at(episode: Episode, step: int) -> State:
         ram=jnp.asarray(lanes.ram(0)),
         hidden=jnp.asarray(snapshot["state"]),
         rules=rules,
+        score=jnp.float32(episode.rewards[:step].sum()),
+        length=jnp.int32(step),
+        final_observation=jnp.array(snapshot["observation"]),
     )
     frames = snapshot["frame_actions"]
     require(

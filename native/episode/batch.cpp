@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 
 #include "threads.h"
 
@@ -23,12 +24,23 @@ void describe_game(const Environment& environment, const Batch& batch, size_t in
   std::ranges::copy(game.console.ram, batch.rams + index * kRamBytes);
 }
 
+void keep_observation(const Environment& environment, const Batch& batch, size_t index) {
+  const size_t bytes = environment.stack().observation_bytes();
+  std::memcpy(batch.final_observations + index * bytes, batch.observations + index * bytes, bytes);
+}
+
+void check(const Environment& environment, const Slot& slot) {
+  if (environment.is_valid(slot)) return;
+  throw std::invalid_argument("the state is damaged, or is of another game, protocol or recipe");
+}
+
 }  // namespace
 
 void reset_batch(const Environment& environment, const Batch& batch, const uint32_t* seeds) {
   every_core().for_each(batch.size, [&](size_t index) {
     environment.reset(slot_at(environment, batch, index), seed_at(seeds, index));
     batch.statuses[index] = {};
+    keep_observation(environment, batch, index);
     describe_game(environment, batch, index);
   });
 }
@@ -39,20 +51,19 @@ void step_batch(const Environment& environment, const Batch& batch, const int32_
     const Slot slot = slot_at(environment, batch, index);
     const Episode& episode = slot.episode();
     Status& status = batch.statuses[index] = {};
-    if (environment.is_valid(slot)) {
-      if (!episode.has_ended()) {
-        const int action = actions[index];
-        environment.step(slot, action >= 0 && action < environment.num_actions() ? action : 0);
-        status.reward = episode.reward;
-        status.life_lost = episode.life_lost;
-      }
-      status.terminated = episode.terminated;
-      status.truncated = episode.truncated;
-      if (auto_reset && episode.has_ended())
-        environment.reset(slot, episode.randomness.next_seed());
-    } else {
-      status.truncated = 1;
+    check(environment, slot);
+    status.earlier_steps = episode.steps;
+    if (!episode.has_ended()) {
+      const int action = actions[index];
+      environment.step(slot, action >= 0 && action < environment.num_actions() ? action : 0);
+      status.reward = episode.reward;
+      status.life_lost = episode.life_lost;
     }
+    status.terminated = episode.terminated;
+    status.truncated = episode.truncated;
+    status.steps = episode.steps;
+    keep_observation(environment, batch, index);
+    if (auto_reset && episode.has_ended()) environment.reset(slot, episode.randomness.next_seed());
     describe_game(environment, batch, index);
   });
 }
@@ -61,18 +72,18 @@ void reseed_batch(const Environment& environment, size_t size, uint8_t* states,
                   const uint32_t* seeds) {
   every_core().for_each(size, [&](size_t index) {
     const Slot slot = {states + index * environment.state_bytes(), nullptr};
-    if (environment.is_valid(slot)) environment.reseed(slot, seed_at(seeds, index));
+    check(environment, slot);
+    environment.reseed(slot, seed_at(seeds, index));
   });
 }
 
-void copy_screens(const Environment& environment, size_t size, const uint8_t* states,
-                  uint8_t* screens) {
-  const size_t screen_bytes = environment.game().screen_bytes();
+void copy_screens(const Environment& environment, size_t size, uint8_t* states, uint8_t* screens) {
+  const Game& game = environment.game();
   for (size_t index = 0; index < size; ++index) {
-    const uint8_t* state = states + index * environment.state_bytes();
-    const bool second = reinterpret_cast<const Episode*>(state)->game.console.front_screen;
-    std::memcpy(screens + index * screen_bytes, state + sizeof(Episode) + second * screen_bytes,
-                screen_bytes);
+    const Slot slot = {states + index * environment.state_bytes(), nullptr};
+    check(environment, slot);
+    std::memcpy(screens + index * game.screen_bytes(),
+                game.screen(slot.episode().game, slot.screens()), game.screen_bytes());
   }
 }
 

@@ -12,6 +12,7 @@ namespace jaxrl {
 // What Python sees of an episode, beside its observation and RAM.
 struct Status {
   int32_t reward, terminated, truncated, life_lost, lives;
+  int32_t steps, earlier_steps;  // Of the episode, after and before the call.
 };
 
 struct Batch {
@@ -20,16 +21,15 @@ struct Batch {
   uint8_t* observations;
   Status* statuses;
   uint8_t* rams;
+  uint8_t* final_observations;  // From before any automatic reset.
 };
 
-// A seed is two words, the low one first. None of these can fail: a state that is not valid stays
-// as it is and counts as truncated, since under `vmap` both sides of a `cond` run.
+// A seed is two words, the low one first. These throw std::invalid_argument for a damaged state.
 void reset_batch(const Environment& environment, const Batch& batch, const uint32_t* seeds);
 void step_batch(const Environment& environment, const Batch& batch, const int32_t* actions,
                 bool auto_reset);
 void reseed_batch(const Environment& environment, size_t size, uint8_t* states,
                   const uint32_t* seeds);
-void copy_screens(const Environment& environment, size_t size, const uint8_t* states,
-                  uint8_t* screens);
+void copy_screens(const Environment& environment, size_t size, uint8_t* states, uint8_t* screens);
 
 }  // namespace jaxrl

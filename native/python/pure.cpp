@@ -67,13 +67,17 @@ void run(int64_t key, std::string_view name, const Buffers& in, const Buffers& o
   const size_t size = state_buffer.size() / environment.state_bytes();
   auto* states = items<uint8_t>(state_buffer, size, environment.state_bytes(), alignof(Episode));
   const auto batch = [&] {
-    return Batch{size, states,
-                 items<uint8_t>(out[1], size, environment.stack().observation_bytes()),
-                 items<Status>(out[2], size, 1), items<uint8_t>(out[3], size, kRamBytes)};
+    const size_t observation_bytes = environment.stack().observation_bytes();
+    return Batch{size,
+                 states,
+                 items<uint8_t>(out[1], size, observation_bytes),
+                 items<Status>(out[2], size, 1),
+                 items<uint8_t>(out[3], size, kRamBytes),
+                 items<uint8_t>(out[4], size, observation_bytes)};
   };
-  if (is("reset", 1, 4)) {
+  if (is("reset", 1, 5)) {
     reset_batch(environment, batch(), items<uint32_t>(in[0], size, 2));
-  } else if (is("step", 3, 4) || is("step_and_reset", 3, 4)) {
+  } else if (is("step", 3, 5) || is("step_and_reset", 3, 5)) {
     carry_over(in[0], out[0]);
     carry_over(in[1], out[1]);
     step_batch(environment, batch(), items<int32_t>(in[2], size, 1), name != "step");

@@ -1,10 +1,13 @@
 import dataclasses
+import gzip
 import pickle
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import serialization
 
 import jaxrl
 from jaxrl import InputError
@@ -17,6 +20,7 @@ RULES = dataclasses.replace(
     PROTOCOLS["dqn_zoo"], sticky_probability=0.25, fire="frame", restart_each_life=True
 )
 ACTIONS = np.random.default_rng(0).integers(4, size=600).astype(np.int32)
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 SEEN = ("observation", "reward", "life_lost", "terminated", "truncated", "lives", "ram")
 
 
@@ -86,9 +90,45 @@ def test_a_used_state_can_be_stepped_again_and_under_cond(env):
     np.testing.assert_array_equal(both.hidden, [state.hidden, moved.hidden])
 
 
-@pytest.mark.parametrize("action", [-1, 4, 2**70, jnp.int32(99), jnp.uint32(2**32 - 1)])
-def test_an_action_out_of_range_is_action_0(env, action):
-    assert_equal(env.step(env.reset(0), action), env.step(env.reset(0), 0))
+@pytest.mark.parametrize("action", [-1, 4, jnp.int32(99), jnp.uint32(2**32 - 1)])
+def test_an_action_out_of_range_is_refused_or_if_traced_is_action_0(env, action):
+    state = env.reset(0)
+    with pytest.raises(InputError, match=f"actions are 0 to 3, got {action}"):
+        env.step(state, action)
+    assert_equal(jax.jit(env.step)(state, action), env.step(state, 0))
+
+
+def test_it_runs_without_jit(env):
+    with jax.disable_jit():
+        state = env.step(env.reset(0), 1)
+    assert_equal(state, env.step(env.reset(0), 1))
+
+
+def test_what_a_trainer_needs_follows_from_the_plain_game():
+    plain = make("SpaceInvaders", "dopamine")
+    env = make("SpaceInvaders", "dopamine", auto_reset=True, episodic_life=True, reward_clip=True)
+    actions = np.tile(ACTIONS, 2)
+
+    def trace(env):
+        def advance(state, action):
+            state = env.step(state, action)
+            return state, state.replace(hidden=None)
+
+        return jax.device_get(jax.lax.scan(advance, env.reset(0), actions)[1])
+
+    got, want = trace(env), trace(plain)
+    end = want.terminated.argmax()
+    game = slice(end + 1)
+    assert want.reward.max() > 1 and want.life_lost.sum() == 2 and end < len(actions) - 100
+    np.testing.assert_array_equal(got.reward[game], want.reward[game] > 0)
+    np.testing.assert_array_equal(got.done[game], (want.terminated | want.life_lost)[game])
+    np.testing.assert_array_equal(got.game_ended[game], want.terminated[game])
+    np.testing.assert_array_equal(got.score[game], want.reward[game].cumsum())
+    np.testing.assert_array_equal(got.length[: end + 3], [*range(1, end + 2), 1, 2])
+    np.testing.assert_array_equal(got.final_observation[game], want.observation[game])
+    assert got.score[end + 1] == 0 and not got.observation[end, :3].any()
+    assert (want.score[-1], want.length[-1]) == (got.score[end], got.length[end])
+    assert got.observation[0] in env.observation_space and env.action_space.n == 6
 
 
 def test_seeds_can_be_keys_or_traced_integers(env):
@@ -136,9 +176,9 @@ def test_the_host_callback_of_other_devices_gives_the_same(monkeypatch):
 
     want, used = run(), []
 
-    def through_host(*arguments):
-        used.append(arguments[1])
-        return calls.through_host(*arguments)
+    def through_host(*arguments, **settings):
+        used.append(settings["name"])
+        return calls.through_host(*arguments, **settings)
 
     monkeypatch.setattr(calls, "through_xla", through_host)
     jax.clear_caches()
@@ -173,9 +213,39 @@ def test_mistakes_are_named(env):
             call()
 
 
-def test_a_state_of_zeros_is_inert(env):
-    state = env.step(jax.tree.map(jnp.zeros_like, env.reset(0)), 1)
-    assert state.truncated and not state.hidden.any() and not env.render(state).any()
+def test_a_damaged_state_stops_the_program(env):
+    zeros = jax.tree.map(jnp.zeros_like, env.reset(0))
+    for call in (
+        lambda: env.step(zeros, 1),
+        lambda: env.reseed(zeros, 1),
+        lambda: env.render(zeros),
+    ):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="the state is damaged"):
+            jax.block_until_ready(call())
+
+
+def stored_moment():
+    env = make("Breakout", "dopamine", "ram")
+    return env, rollout(env, env.reset(5), ACTIONS[:60])[0]
+
+
+def test_a_state_that_flax_stored_plays_on():
+    """If this fails, the C++ layout has changed, and stored states need a migration."""
+    env, state = stored_moment()
+    stored = gzip.decompress((FIXTURES / "atari-state-1.msgpack.gz").read_bytes())
+    for data in (stored, serialization.to_bytes(state)):
+        loaded = serialization.from_bytes(env.reset(0), data)
+        assert_equal(loaded, state)
+        assert_equal(rollout(env, loaded, ACTIONS[:60]), rollout(env, state, ACTIONS[:60]))
+
+
+def test_a_state_that_release_0_2_0_pickled_plays_on():
+    _, state = stored_moment()
+    loaded = pickle.loads(gzip.decompress((FIXTURES / "atari-state-0.2.0.pickle.gz").read_bytes()))
+    env = make(*loaded.rules)
+    last, trace = rollout(env, loaded, ACTIONS[:60])
+    assert_equal(trace, rollout(make(*state.rules), state, ACTIONS[:60])[1])
+    assert jnp.isnan(last.score) and last.length == 120
 
 
 def test_any_moment_of_a_stored_episode(tmp_path):

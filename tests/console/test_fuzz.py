@@ -117,20 +117,19 @@ def test_any_snapshot_is_refused_or_runs(recipe, rounds):
 
 @each_length
 @pytest.mark.parametrize("call", ["step", "step_and_reset"])
-def test_any_state_of_the_pure_environment_runs_or_is_truncated(call, rounds):
-    """These calls cannot raise, since they run inside compiled code."""
+def test_any_state_of_the_pure_environment_runs_or_is_refused(call, rounds):
     rules, extension = ("breakout", RULES, RECIPES["tvf"]), native.extension()
     key, count = setup_key(*rules), 100 * rounds
     extension.register_environment(key, open_environment(*rules))
     snapshots = list(episode_states(AtariLanes(*rules, 1, backend="native"), count))
     states, seen = (np.stack([each[k] for each in snapshots]) for k in ("state", "observation"))
     states[-1] = np.random.default_rng(0).integers(256, size=states.shape[1])
-    status, ram = np.zeros((count, 5), np.int32), np.zeros((count, 128), np.uint8)
-    actions = np.arange(count, dtype=np.int32) % 9 - 2
-
-    extension.run_atari(key, "screen", [states], [np.zeros((count, 210, 160), np.uint8)])
-    extension.run_atari(key, call, [states, seen, actions], [states, seen, status, ram])
-    extension.run_atari(key, "reseed", [states, np.ones((count, 2), np.uint32)], [states])
-
-    truncated = status[:, 2]
-    assert truncated[-1] and not truncated.all()
+    status, ram, ran = np.zeros(7, np.int32), np.zeros(128, np.uint8), []
+    for index, (state, stack) in enumerate(zip(states, seen, strict=True)):
+        action, outputs = np.int32([index % 9 - 2]), [state, stack, status, ram, stack.copy()]
+        with contextlib.suppress(ValueError):
+            extension.run_atari(key, "screen", [state], [np.zeros((210, 160), np.uint8)])
+            extension.run_atari(key, call, [state, stack, action], outputs)
+            extension.run_atari(key, "reseed", [state, np.ones(2, np.uint32)], [state])
+            ran.append(index)
+    assert ran and count - 1 not in ran
