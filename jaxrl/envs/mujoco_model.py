@@ -1,0 +1,65 @@
+"""A MuJoCo model's physics, names and exact state."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+
+STATE = mujoco.mjtState.mjSTATE_INTEGRATION  # It includes the solver's warm start.
+# A step reads these before it simulates, so it gets what the last step left. They are a substep
+# behind the state, and computing them anew would change the next reward.
+LEFT_OVER = ("xpos", "xipos")
+
+
+def scale_model(
+    model: Any, *, mass_scale: float = 1.0, friction_scale: float = 1.0, gravity_scale: float = 1.0
+) -> None:
+    model.geom_friction[:] *= friction_scale
+    model.pair_friction[:] *= friction_scale
+    model.opt.gravity[:] *= gravity_scale
+    if mass_scale != 1:
+        model.body_mass[:] *= mass_scale
+        model.body_inertia[:] *= mass_scale
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
+def get_state(model: Any, data: Any) -> dict[str, np.ndarray]:
+    state = np.empty(mujoco.mj_stateSize(model, STATE))
+    mujoco.mj_getState(model, data, state, STATE)
+    return {"state": state} | {name: getattr(data, name).copy() for name in LEFT_OVER}
+
+
+def set_state(model: Any, data: Any, saved: Any) -> None:
+    mujoco.mj_setState(model, data, np.asarray(saved["state"]), STATE)
+    for name in LEFT_OVER:
+        getattr(data, name)[:] = saved[name]
+
+
+def actuator_names(model: Any) -> list[str]:
+    """Each is named for the joint that it drives."""
+    joints = (model.joint(joint).name for joint in model.actuator_trnid[:, 0])
+    return [name.removesuffix("_joint") or str(index) for index, name in enumerate(joints)]
+
+
+def observation_names(env: Any, size: int) -> list[str]:
+    """A robot's observation starts with its joints' positions and velocities, bar the root's."""
+    model, positions, velocities = env.model, [], []
+    for index in range(model.njnt):
+        name = model.joint(index).name.removesuffix("_joint")
+        if model.jnt_type[index] == mujoco.mjtJoint.mjJNT_FREE:
+            positions += ["x", "y", "height", *(f"orientation {part}" for part in "wxyz")]
+            velocities += [f"{axis}{kind} velocity" for kind in ("", " angular") for axis in "xyz"]
+        elif model.jnt_type[index] == mujoco.mjtJoint.mjJNT_SLIDE:
+            name = {"rootx": "x", "rootz": "height", "slider1": "x", "slider2": "y"}.get(name, name)
+            positions.append(name)
+            velocities.append(f"{name.replace('height', 'vertical')} velocity")
+        else:
+            name = "torso" if name in ("rooty", "free_body_rot") else name
+            positions.append(f"{name} angle")
+            velocities.append(f"{name} angular velocity")
+    if getattr(env, "_exclude_current_positions_from_observation", False):
+        positions = [name for name in positions if name not in ("x", "y")]
+    elif not hasattr(env, "_exclude_current_positions_from_observation") and size != 4:
+        return []  # Of the others, only InvertedPendulum shows its joints as they are.
+    names = positions + velocities
+    return names + [f"observation[{index}]" for index in range(len(names), size)]
