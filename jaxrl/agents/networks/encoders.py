@@ -19,6 +19,17 @@ def kernel_over_blocks(kernel: Any) -> Any:
     return kernel.reshape(2, 2, -1, features)
 
 
+def blocks(x: jax.Array, patch_width: int = BLOCK) -> jax.Array:
+    """Pictures [B, C, H, W] as [B, H // 4, W // 4, 16 C].
+
+    `patch_width` is 1 if each element holds four pixels.
+    """
+    batch, channels, rows, columns = *x.shape[:2], x.shape[2] // BLOCK, x.shape[3] // patch_width
+    x = x[:, :, : BLOCK * rows, : patch_width * columns]
+    x = x.reshape(batch, channels, rows, BLOCK, columns, patch_width)
+    return x.transpose(0, 2, 4, 1, 3, 5).reshape(batch, rows, columns, -1)
+
+
 class BlockConv(nn.Module):
     """An unpadded 8×8 convolution of stride 4, from [B, C, H, W] to [B, h, w, features].
 
@@ -30,15 +41,11 @@ class BlockConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        batch, channels, rows, columns = *x.shape[:2], x.shape[2] // BLOCK, x.shape[3] // BLOCK
-        kernel = self.param("kernel", orthogonal(self), (8, 8, channels, self.features))
+        kernel = self.param("kernel", orthogonal(self), (8, 8, x.shape[1], self.features))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        x = x[:, :, : BLOCK * rows, : BLOCK * columns]
-        blocks = x.reshape(batch, channels, rows, BLOCK, columns, BLOCK)
-        blocks = blocks.transpose(0, 2, 4, 1, 3, 5).reshape(batch, rows, columns, -1)
         kernel = kernel_over_blocks(kernel)
         return bias + jax.lax.conv_general_dilated(
-            blocks, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+            blocks(x), kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
         )
 
 
@@ -89,10 +96,11 @@ class Mlp(nn.Module):
     """Dense layers over the flattened input, for RAM and other small observations."""
 
     hidden_units: tuple[int, ...] = (256, 256)
+    activation: Literal["relu", "tanh"] = "relu"
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = x.reshape(len(x), -1)
+        x, activation = x.reshape(len(x), -1), nn.tanh if self.activation == "tanh" else nn.relu
         for layer, units in enumerate(self.hidden_units):
-            x = nn.relu(nn.Dense(units, kernel_init=orthogonal(self), name=f"dense{layer}")(x))
+            x = activation(nn.Dense(units, kernel_init=orthogonal(self), name=f"dense{layer}")(x))
         return x
