@@ -4,6 +4,7 @@ Figures are microseconds of CPU time per step of one lane, on one core, with unt
 """
 
 import argparse
+import dataclasses
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -30,9 +31,10 @@ GAMES = ["Pong", "Qbert", "Phoenix", "NameThisGame", "DoubleDunk", "BattleZone"]
 WARM_UP_STEPS = 100  # Many games stand still at first.
 
 
-def random_play(game: str, num_lanes: int, num_steps: int) -> list[np.ndarray]:
+def random_play(game: str, num_lanes: int, num_steps: int, side: int = 84) -> list[np.ndarray]:
+    recipe = dataclasses.replace(RECIPES["envpool"], height=side, width=side)
     rng, every, pictures = np.random.default_rng(0), np.arange(num_lanes), []
-    with AtariLanes(game, PROTOCOLS["envpool"], RECIPES["envpool"], num_lanes) as lanes:
+    with AtariLanes(game, PROTOCOLS["envpool"], recipe, num_lanes) as lanes:
         finished = every
         for step in range(WARM_UP_STEPS + num_steps):
             for lane in finished:

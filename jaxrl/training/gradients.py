@@ -1,17 +1,22 @@
-"""How a minibatch's gradient is computed: plainly, or in a form of `Small` that suits a CPU."""
+"""How a minibatch's gradient is computed: plainly, or in a form that suits a CPU."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from jaxrl.agents.networks.small import Small, blocks
-
-# The activations of this many samples stay in a core's cache.
-_CHUNK = 64
+from jaxrl import native
+from jaxrl.agents.networks import FLAX_FIELDS
+from jaxrl.agents.networks.actor_critic import ActorCritic
+from jaxrl.agents.networks.encoders import Nature
+from jaxrl.agents.networks.small import Small
+from jaxrl.training import patches, products
+from jaxrl.training.patches import Scaling, Weights, Window
 
 
 class Plain:
@@ -30,23 +35,54 @@ class Plain:
 
 
 class OnBlocks(Plain):
-    """The same sums in another order, which halves the time that `Small` takes to learn.
+    """The same sums as matrix products, in XLA.
 
     Pixels are cut into blocks once a rollout, as bytes, and not in every gradient step as floats.
     Standardising treats each pixel alone, so it only needs its statistics cut in the same way.
     """
 
     def __init__(self, network: Any) -> None:
-        encoder = _SmallOnBlocks(network.encoder.hidden_units, network.encoder.channels)
-        super().__init__(network.clone(encoder=encoder))
+        kind = products.Small if isinstance(network.encoder, Small) else products.Nature
+        super().__init__(network.clone(encoder=kind(**_fields(network.encoder))))
 
     def arrange(self, params: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
-        statistics, observations = _cut(params.get("statistics", {}), observations)
+        statistics = params.get("statistics", {})
+        statistics, observations = _cut(self.network.encoder.cut, statistics, observations)
         return {**params, "statistics": statistics}, observations
 
     def mean(self, function: Callable[[jax.Array], Any], rows: jax.Array) -> Any:
-        parts = 1 if len(rows) % _CHUNK else len(rows) // _CHUNK
-        return mean_over_parts(function, rows.reshape(parts, -1))
+        size = self.network.encoder.samples_in_cache
+        return mean_over_parts(function, rows.reshape(-1, len(rows) if len(rows) % size else size))
+
+
+class OnDistinctPatches(Plain):
+    """The same sums in C++, without those that repeat.
+
+    The rollout joins the variables, and the observations become the numbers of their samples.
+    """
+
+    _MOST_SAMPLES = 1024  # At once. If no two patches are equal, each takes half a megabyte.
+
+    def __init__(self, network: Any) -> None:
+        self._plain = network
+        with jax.ensure_compile_time_eval():
+            limit = (
+                float(network.standardise(math.inf, 0.0, 1.0)) if network.normalise else math.inf
+            )
+        kind = _SmallOnPatches if isinstance(network.encoder, Small) else _NatureOnPatches
+        encoder = kind(patches.Trunk(kind.convolutions, limit))
+        super().__init__(_OnSamples(**_fields(network) | {"encoder": encoder, "normalise": False}))
+
+    def arrange(self, params: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
+        scaling = _scaling(self._plain, params.get("statistics"))
+        rollout = {"encoder": {"rollout": self.network.encoder.trunk.number(observations, scaling)}}
+        samples = jnp.arange(math.prod(observations.shape[:2]), dtype=jnp.int32)
+        by_tower = dict.fromkeys(params["params"], rollout)
+        return {**params, "patches": by_tower}, samples.reshape(observations.shape[:2])
+
+    def mean(self, function: Callable[[jax.Array], Any], rows: jax.Array) -> Any:
+        size = max(n for n in range(1, self._MOST_SAMPLES + 1) if len(rows) % n == 0)
+        return mean_over_parts(function, rows.reshape(-1, size))
 
 
 def mean_over_parts(function: Callable[[Any], Any], parts: Any) -> Any:
@@ -64,12 +100,24 @@ def mean_over_parts(function: Callable[[Any], Any], parts: Any) -> Any:
 
 
 def form_for(network: Any) -> Plain:
-    quicker = isinstance(network.encoder, Small) and jax.default_backend() == "cpu"
-    return (OnBlocks if quicker else Plain)(network)
+    """The quickest form that this network has on this machine."""
+    encoder = network.encoder
+    if jax.default_backend() != "cpu" or not isinstance(encoder, Nature | Small):
+        return Plain(network)
+    if native.extension() and set(encoder.channels) <= set(patches.CHANNELS):
+        return OnDistinctPatches(network)
+    return OnBlocks(network)
 
 
-@jax.jit
-def _cut(statistics: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
+def _fields(module: nn.Module) -> dict[str, Any]:
+    names = [field.name for field in dataclasses.fields(module) if field.name not in FLAX_FIELDS]
+    return {name: getattr(module, name) for name in names}
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _cut(
+    blocks: Callable[..., jax.Array], statistics: Any, observations: jax.Array
+) -> tuple[Any, jax.Array]:
     def as_words(pictures: jax.Array) -> jax.Array:  # Four bytes move as quickly as one.
         fours = pictures[..., : pictures.shape[-1] // 4 * 4].reshape(*pictures.shape[:-1], -1, 4)
         words = blocks(jax.lax.bitcast_convert_type(fours, jnp.uint32), patch_width=1)
@@ -79,31 +127,46 @@ def _cut(statistics: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
     return cut, jax.lax.map(as_words, observations)
 
 
-class _SmallOnBlocks(Small):
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return self.from_blocks(x, lambda x, weights, *_, **__: _product(x, weights), _convolution)
+@functools.partial(jax.jit, static_argnums=0)
+def _scaling(network: ActorCritic, statistics: Any) -> Scaling:
+    """What `network` does to a pixel, but for clipping."""
+    black, white = network.scale(jnp.array([0, 255], jnp.uint8))
+    step = (white - black) / 255
+    if not network.normalise:
+        return Scaling(-black / step, step)
+    spread = jnp.sqrt(statistics["var"]) + network.normalise_epsilon
+    return Scaling((statistics["mean"] - black) / step, step / spread)
 
 
-def _convolution(x: jax.Array, kernel: jax.Array, *_: Any, **__: Any) -> jax.Array:
-    """A convolution of stride 1 with no padding, as one matrix product."""
-    rows, columns = np.subtract(x.shape[1:3], kernel.shape[:2]) + 1
-    windows = [x[:, i : i + rows, j : j + columns] for i, j in np.ndindex(kernel.shape[:2])]
-    size = math.prod(kernel.shape[:3])
-    y = _product(jnp.concatenate(windows, axis=-1).reshape(-1, size), kernel.reshape(size, -1))
-    return y.reshape(len(x), rows, columns, -1)
+class _OnSamples(ActorCritic):
+    @nn.nowrap
+    def scale(self, observations: Any) -> Any:
+        return observations
 
 
-@jax.custom_vjp
-def _product(x: jax.Array, weights: jax.Array) -> jax.Array:
-    """`x @ weights`, for an x with very many rows."""
-    return x @ weights
+class _OnPatches(nn.Module):
+    trunk: patches.Trunk
+
+    def weights(self, *names: str) -> list[Weights]:
+        return [Weights(**self.get_variable("params", name)) for name in names]
+
+    def features(self, weights: list[Weights], samples: jax.Array) -> jax.Array:
+        return self.trunk.features(weights, self.get_variable("patches", "rollout"), samples)
 
 
-def _product_gradients(inputs: tuple[jax.Array, jax.Array], dy: jax.Array) -> tuple[jax.Array, ...]:
-    # XLA would fold the transposes into the products, and its quick kernels do not take those.
-    keep = jax.lax.optimization_barrier
-    x, weights = inputs
-    return dy @ keep(weights.T), keep(keep(dy.T) @ x).T
+class _NatureOnPatches(_OnPatches):
+    convolutions = Window(8, 4), Window(4, 2), Window(3, 1)
+
+    def __call__(self, samples: jax.Array) -> jax.Array:
+        first, *others = self.weights("conv1", "conv2", "conv3", "dense")
+        first = first._replace(kernel=jnp.moveaxis(first.kernel, 2, 0))
+        return nn.relu(self.features([first, *others], samples))
 
 
-_product.defvjp(lambda x, weights: (x @ weights, (x, weights)), _product_gradients)
+class _SmallOnPatches(_OnPatches):
+    convolutions = Window(4, 4), Window(4, 2, block=2)
+
+    @nn.compact
+    def __call__(self, samples: jax.Array) -> jax.Array:
+        x = self.features(self.weights("conv1", "conv2", "dense"), samples)
+        return nn.relu(nn.LayerNorm(name="norm")(x))

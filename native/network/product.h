@@ -16,13 +16,6 @@ namespace jaxrl::network::JAXRL_ISA {
 // A chunk of a patch, and room for its last piece to run over.
 inline constexpr int kPatchStride = kChunk + kPiece;
 
-// Stops the compiler from working out addresses ahead, for which it has no registers to spare.
-template <typename T>
-T* opaque(T* pointer) {
-  asm volatile("" : "+r"(pointer));
-  return pointer;
-}
-
 // There must be at least one term. The weights that lie `ahead` of those in use are prefetched.
 template <int kRows, int kVectors, int kPanel>
 void multiply_tile(const float* patches, std::uint64_t terms, const float* weights,

@@ -2,22 +2,16 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
-#include <new>
 #include <utility>
 #include <vector>
 
 #include "network/layer.h"
+#include "network/scratch.h"
 
 namespace jaxrl::network {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
 constexpr std::size_t kFlagsPerWord = sizeof(std::uint64_t);
-
-struct AlignedDelete {
-  void operator()(float* floats) const { ::operator delete(floats, kCacheLine); }
-};
 
 std::span<const std::int32_t> changed_cells(const Changes& changes, std::size_t lane) {
   return {changes[lane] + 1, static_cast<std::size_t>(changes[lane][0])};
@@ -58,8 +52,8 @@ void update(const Layer& layer) {
   const auto compute = JAXRL_FOR_CURRENT_ISA(compute);
   const std::size_t num_sites = layer.pieces.count;
   const std::size_t most = sites_at_once(layer);
-  const std::unique_ptr<float, AlignedDelete> sums(
-      static_cast<float*>(::operator new(most * layer.width * sizeof(float), kCacheLine)));
+  Scratch scratch;
+  float* const sums = scratch.fit(most * layer.width);
   std::vector<std::uint8_t> stale(num_sites + kFlagsPerWord);
   std::array<Site, kMaxSites + kFlagsPerWord> sites{};
   std::size_t count = 0;
@@ -77,13 +71,13 @@ void update(const Layer& layer) {
         stale[index] = 0;
       }
       if (count >= most) {
-        compute(layer, {sites.data(), most}, sums.get());
+        compute(layer, {sites.data(), most}, sums);
         count -= most;
         std::copy_n(&sites[most], count, sites.data());
       }
     }
   }
-  if (count > 0) compute(layer, {sites.data(), count}, sums.get());
+  if (count > 0) compute(layer, {sites.data(), count}, sums);
 }
 
 }  // namespace jaxrl::network

@@ -36,6 +36,13 @@ Vector load_bytes(const void* from) {
   return vector;
 }
 
+// Stops the compiler from working out addresses ahead, for which it has no registers to spare.
+template <typename T>
+T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 // Into the second-level cache.
 inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
 

@@ -8,6 +8,7 @@ void bind_episode(nb::module_& module);
 void bind_pure(nb::module_& module);
 void bind_isa(nb::module_& module);
 void bind_network(nb::module_& module);
+void bind_gradients(nb::module_& module);
 void bind_pixels(nb::module_& module);
 
 NB_MODULE(_native, module) {
@@ -15,6 +16,7 @@ NB_MODULE(_native, module) {
   // One line for each area.
   bind_isa(module);
   bind_network(module);
+  bind_gradients(module);
   bind_pixels(module);
   bind_console(module);
   bind_episode(module);

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "network/layer.h"
-#include "xla/ffi/api/ffi.h"
+#include "python/buffers.h"
 
 namespace nb = nanobind;
 namespace ffi = xla::ffi;
@@ -15,12 +15,6 @@ namespace {
 using Integers = ffi::Span<const std::int32_t>;
 using Table = ffi::BufferR2<ffi::S32>;
 using Activations = ffi::BufferR2<ffi::F32>;
-
-template <typename T, typename Buffer>
-Rows<T> rows_of(const Buffer& buffer) {
-  const auto count = static_cast<std::size_t>(buffer.dimensions()[0]);
-  return {static_cast<T*>(buffer.untyped_data()), count, buffer.size_bytes() / sizeof(T) / count};
-}
 
 std::span<const Operation> operations_of(Integers numbers) {
   return {reinterpret_cast<const Operation*>(numbers.begin()),

@@ -13,22 +13,12 @@ from jaxrl.agents.networks.small import Small
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes
 from jaxrl.rollout.reuse import with_reuse
 from tests import toys
+from tests.instruction_sets import each_isa
 
 pytestmark = pytest.mark.skipif(not native.extension(), reason=str(native.absence()))
 
 LANES, NATURE = 5, Nature(96, (8, 16, 20))
 EVERY_LANE = np.ones(LANES, bool)
-
-
-def each_isa():
-    extension = native.extension()
-    before = extension.current_isa()
-    try:
-        for isa in extension.supported_isas():
-            extension.set_isa(isa)
-            yield isa
-    finally:
-        extension.set_isa(before)
 
 
 def changing_pictures(shape, steps=12, lanes=LANES):

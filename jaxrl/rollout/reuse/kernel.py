@@ -98,11 +98,12 @@ class CompiledLayer:
 def _call(name: str, node: Input | Layer, kept: jax.Array) -> Callable[..., Any]:
     changes = jax.ShapeDtypeStruct((len(kept), 1 + _num_cells(node)), np.int32)
     results = jax.ShapeDtypeStruct(kept.shape, kept.dtype), changes
-    return jax.ffi.ffi_call(_registered(name), results, input_output_aliases={0: 0})
+    return jax.ffi.ffi_call(registered(name), results, input_output_aliases={0: 0})
 
 
 @functools.cache
-def _registered(name: str) -> str:
+def registered(name: str) -> str:
+    """Make the extension's handler `name` known to XLA, and give what `ffi_call` must call."""
     jax.ffi.register_ffi_target(f"jaxrl_{name}", getattr(native.extension(), name), platform="cpu")
     return f"jaxrl_{name}"
 
