@@ -93,13 +93,20 @@ class AtariLanes(Lanes):
     def step(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
         return self._lanes.step(lanes, actions)
 
-    def _step_into(self, copies: np.ndarray, lanes: np.ndarray, actions: np.ndarray) -> Step:
-        """`step`, and write these lanes' new observations into their rows of `copies`."""
+    def _step_into(self, copies: np.ndarray | None, lanes: np.ndarray, actions: np.ndarray) -> Step:
+        """`step`, and write these lanes' new observations into their rows of any `copies`."""
         if isinstance(self._lanes, NativeLanes):
             return self._lanes.step(lanes, actions, copies)
         step = self.step(lanes, actions)
-        copies[lanes] = self.observations[lanes]
+        if copies is not None:
+            copies[lanes] = self.observations[lanes]
         return step
+
+    def _lives(self) -> np.ndarray:
+        """int32 [N], once every lane has been started."""
+        if isinstance(self._lanes, NativeLanes):
+            return self._lanes.all_lives()
+        return np.array([self.lives(lane) for lane in range(len(self))], np.int32)
 
     def expect_snapshot(self, lane: int) -> None:
         self._lanes.expect_snapshot(lane)
@@ -119,6 +126,16 @@ class AtariLanes(Lanes):
 
     def log(self, lane: int) -> Log:
         return self._lanes.log(lane)
+
+    def render(self, lane: int) -> np.ndarray:
+        if isinstance(self._lanes, NativeLanes):
+            return self._lanes.render(lane)
+        self.ram(lane)  # It refuses a lane that is not in play.
+        require(self.consoles.screens.shape[1], "to draw lanes that see RAM, give keep_screens=1")
+        return self.consoles.palette[self.consoles.screens[lane, -1]]
+
+    def close(self) -> None:
+        self._lanes.close()
 
     def ram(self, lane: int) -> np.ndarray:
         """Read a console's RAM.

@@ -127,6 +127,20 @@ class NativeLanes(Lanes):
         except ValueError as error:
             raise InputError(str(error)) from None
 
+    def all_lives(self) -> np.ndarray:
+        counts = np.empty(len(self), np.int32)
+        self._lanes.copy_lives(counts)
+        return counts
+
+    def render(self, lane: int) -> np.ndarray:
+        with _refusals():
+            return self.palette[
+                self._lanes.screen(lane).reshape(cartridge(self._game).screen_shape)
+            ]
+
+    def close(self) -> None:
+        self._lanes.release_threads()
+
     # These three let the lanes stand in for their own `Consoles`, as far as reading goes.
     @property
     def consoles(self) -> "NativeLanes":

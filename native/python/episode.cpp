@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "episode/lanes.h"
+#include "episode/planes.h"
 #include "python/arrays.h"
 
 namespace jaxrl {
@@ -164,6 +165,13 @@ struct LockedLanes {
     return lanes.environment().game().lives(lanes.started(lane).episode().game);
   }
 
+  void copy_lives(const Array<int32_t>& counts) {
+    const auto lock = hold();
+    for (int64_t lane = 0; std::cmp_less(lane, counts.size()); ++lane) {
+      counts.data()[lane] = lanes.environment().game().lives(lanes.started(lane).episode().game);
+    }
+  }
+
   void restore(int64_t lane, const Array<const uint8_t>& state,
                const Array<const uint8_t>& observation, const nb::dict& log) {
     const auto lock = hold();
@@ -181,6 +189,17 @@ struct LockedLanes {
   }
 };
 
+size_t pack(const Array<uint8_t>& held, const Array<const uint8_t>& current,
+            const Array<uint8_t>& sent, const Array<int32_t, nb::ndim<2>>& sources) {
+  require(held.size() == current.size() && held.size() && sources.size() &&
+              held.size() % sources.size() == 0,
+          "the stacks have the wrong shape");
+  const nb::gil_scoped_release released;
+  return pack_planes({held.data(), held.size()}, span_of(current), sources.shape(1),
+                     held.size() / sources.size(), {sent.data(), sent.size()},
+                     {sources.data(), sources.size()});
+}
+
 }  // namespace
 }  // namespace jaxrl
 
@@ -188,6 +207,8 @@ void bind_episode(nanobind::module_& module) {
   using namespace jaxrl;
   using namespace nb::literals;
   module.def("set_cores", set_cores);
+  module.def("pack_planes", pack, "held"_a.noconvert(), "current"_a, "sent"_a.noconvert(),
+             "sources"_a.noconvert());
   nb::class_<Environment>(module, "Environment")
       .def(
           "__init__",
@@ -213,6 +234,7 @@ void bind_episode(nanobind::module_& module) {
       .def("ram", &LockedLanes::ram)
       .def("screen", &LockedLanes::screen)
       .def("lives", &LockedLanes::lives)
+      .def("copy_lives", &LockedLanes::copy_lives, "counts"_a.noconvert())
       .def("restore", &LockedLanes::restore)
       .def("reseed", &LockedLanes::reseed)
       .def("release_threads", &LockedLanes::release_threads)
