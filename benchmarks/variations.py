@@ -43,7 +43,7 @@ def measure(agent: object, flags: str, python: str) -> dict[str, float]:
     seconds = summary["seconds"]
     # The summary's clock misses the interpreter's start and exit; both are charged to the start.
     first = summary["process_seconds"] - seconds["total"] + seconds["to_first_step"]
-    return {**benchmark.speed(summary), "first": first, "memory": summary["peak_worker_bytes"]}
+    return {**benchmark.speed(summary), "first": first, "memory": summary["peak_memory_bytes"]}
 
 
 def main() -> None:

@@ -5,13 +5,14 @@ import gzip
 import io
 import json
 import math
+import mmap
 import os
 import re
 import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ PathLike = str | os.PathLike[str]
 
 MAX_UNPACKED_BYTES = 2**31
 MAX_JSON_BYTES = 2**28
+SIGNATURE = "written-by-jaxrl"  # In a file's metadata, it lets the same command replace that file.
 _PARTIAL = ".partial-"
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
@@ -56,9 +58,21 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def check_writable(path: Path) -> None:
-    """Refuse now, before any work, a file that could not be written later."""
+def is_signed(path: Path) -> bool:
+    """Whether a file holds `SIGNATURE`, as our videos, figures and exports do."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(SIGNATURE.encode()) >= 0
+
+
+def check_writable(path: Path, is_ours: Callable[[Path], bool] = is_signed) -> None:
+    """Refuse now, before any work, a file that could not be written, or that is someone else's."""
     require(not path.is_dir(), f"{path} is a folder; the output is a file")
+    require(
+        not os.path.lexists(path) or is_ours(path),
+        f"{path} already exists, and this command did not write it; move it or choose another name",
+    )
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
@@ -139,11 +153,17 @@ def check_format(found: object, newest: int, source: PathLike) -> None:
     )
 
 
-def write_arrays(path: PathLike, arrays: Mapping[str, Any], *, compress: bool = False) -> None:
+def write_arrays(
+    path: PathLike, arrays: Mapping[str, Any], *, compress: bool = False, signed: bool = False
+) -> None:
     """Write an `.npz` file that holds no pickle."""
     save = np.savez_compressed if compress else np.savez
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        save(file, allow_pickle=False, **arrays)
+    with atomic_path(path) as temporary:
+        with temporary.open("wb") as file:
+            save(file, allow_pickle=False, **arrays)
+        if signed:
+            with zipfile.ZipFile(temporary, "a") as archive:
+                archive.comment = SIGNATURE.encode()
 
 
 def read_arrays(path: PathLike, only: Collection[str] | None = None) -> dict[str, np.ndarray]:
@@ -180,12 +200,19 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
 
 
 @contextlib.contextmanager
-def claim_folder(folder: PathLike, settings: Any, *, name: str = "settings.json") -> Iterator[Path]:
+def claim_folder(
+    folder: PathLike,
+    settings: Any,
+    *,
+    name: str = "settings.json",
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Iterator[Path]:
     """Own an output folder for one run, which may be resuming an earlier one.
 
     A new or empty folder gets `settings`, under `name`. Refused: a folder that another run is
     using, one made with other settings, and one that holds something else. `settings` is a
     dataclass or a dict; a field of a dataclass in it that the folder lacks counts as its default.
+    `upgrade` brings stored settings to today's format, before they are compared.
     """
     import filelock
 
@@ -205,7 +232,8 @@ def claim_folder(folder: PathLike, settings: Any, *, name: str = "settings.json"
         raise _unwritable(folder, error) from None
     with lock:
         if record.exists():
-            changed = differences(with_defaults(read_json(record), settings), to_plain(settings))
+            stored = with_defaults(upgrade(read_json(record)), settings)
+            changed = differences(stored, to_plain(settings))
             require(
                 not changed,
                 f"{folder} was made with other settings (its {'; '.join(changed[:4])}); "

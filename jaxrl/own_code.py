@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from jaxrl.errors import InputError, require
 
 _REFERENCE = re.compile(r"(.+\.py)(?::(\w*))?")
@@ -29,7 +27,7 @@ def split_reference(name: str) -> tuple[str, str]:
 
 @contextlib.contextmanager
 def imported(reference: str, *, example: str) -> Iterator[Callable[..., Any]]:
-    """The function. In the block it can import its neighbours. Its failures are refusals."""
+    """The function, whose failures are refusals. It can import the modules beside its file."""
     file, name = split_reference(reference)
     path, name = Path(file).expanduser().resolve(), name.removeprefix(":")
     require(path.is_file(), f"{file} does not exist")
@@ -41,13 +39,15 @@ def imported(reference: str, *, example: str) -> Iterator[Callable[..., Any]]:
 
         @functools.wraps(function)
         def guarded(*args: Any, **kwargs: Any) -> Any:
-            with _running(reference, path):
+            with _neighbours_of(path), _running(reference, path):
                 return function(*args, **kwargs)
 
         yield guarded
 
 
 def _execute(path: Path) -> Any:
+    import cloudpickle
+
     spec = importlib.util.spec_from_file_location(f"jaxrl_user_{path.stem.replace('.', '_')}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

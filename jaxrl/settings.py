@@ -88,14 +88,19 @@ def from_plain(annotation: type[T], plain: Any) -> T: ...
 def from_plain(annotation: Any, plain: Any) -> Any: ...
 def from_plain(annotation: Any, plain: Any) -> Any:
     """Rebuild a value of this type from parsed JSON or TOML, checking every name and type."""
+    value = checked(annotation, _with_whole_numbers(plain))
+    _refuse_unknown_names(plain, value)
+    return value
+
+
+def checked(annotation: Any, plain: Any) -> Any:
+    """Like `from_plain`, for what only jaxrl writes. Names that the type lacks are passed over."""
     try:
-        value = msgspec.convert(_with_whole_numbers(plain), annotation, dec_hook=_by_own_rule)
+        return msgspec.convert(plain, annotation, dec_hook=_by_own_rule)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
         where = re.sub(r"\[.*?\]|`", "", path).replace(".", ": ").removeprefix(": ")
         raise InputError(f"{where}: {_in_words(cause)}" if where else _in_words(cause)) from None
-    _refuse_unknown_names(plain, value)
-    return value
 
 
 def _by_own_rule(cls: Any, plain: Any) -> Any:
@@ -212,6 +217,32 @@ def with_defaults(stored: Any, wanted: Any) -> Any:
     if not isinstance(wanted, Mapping):
         return stored
     return {name: with_defaults(value, wanted.get(name)) for name, value in stored.items()}
+
+
+def without_defaults(value: Any) -> Any:
+    """The settings that are not at their defaults, to checksum: a release may add to the others."""
+    if not dataclasses.is_dataclass(value):
+        return float(value) if isinstance(value, int | float) else to_plain(value)  # 1 is 1.0.
+    defaults = {field.name: field.default for field in dataclasses.fields(value)}
+    return {
+        name: without_defaults(inner)
+        for name, inner in _plain(value).items()
+        if dataclasses.is_dataclass(inner) or inner != defaults.get(name)
+    }
+
+
+def with_unstored(stored: T, live: Any) -> T:
+    """Settings that were read from a file, with what no file holds taken from a `live` copy."""
+    if type(stored) is not type(live) or not dataclasses.is_dataclass(live):
+        return live if stored == live else stored  # An equal value may carry a function too.
+    merged = {
+        field.name: with_unstored(getattr(stored, field.name), getattr(live, field.name))
+        if field.metadata.get("stored", True)
+        else getattr(live, field.name)
+        for field in dataclasses.fields(live)
+        if field.init
+    }
+    return dataclasses.replace(stored, **merged)  # type: ignore[type-var]
 
 
 def differences(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:

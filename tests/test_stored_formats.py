@@ -56,7 +56,7 @@ def test_the_native_console_extends_and_audits_it_as_ale_py_does(folder, tmp_pat
             output=shutil.copytree(folder / "result", tmp_path / backend),
             backend=backend,
             samples=3,
-            max_steps=stored.setup.protocol.step_cap,
+            max_steps=stored.setup.env.protocol.step_cap,
             eval_horizons="1,20",
             mv_samples=4,
             mv_return_samples=3,

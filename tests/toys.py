@@ -10,6 +10,8 @@ from jaxrl import Agent, Prediction, ValueMeaning
 from jaxrl.agents.networks.actor_critic import ActorCritic
 from jaxrl.agents.networks.encoders import Nature
 from jaxrl.atari import PROTOCOLS, RECIPES, resolve_game
+from jaxrl.evaluation.plan import plan_evaluation
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.lanes import Lanes, Step
 
 
@@ -31,6 +33,10 @@ def small_agent(game="Breakout", *, horizons=(0, 1, 5, 20), dual=False, seed=0, 
     network = ActorCritic(Nature(16, (4, 4, 4)), actions, len(horizons), dual=dual)
     params = random_params(network, settings["recipe"].observation_shape, seed)
     return Agent(network=network, params=params, name="small", game=game, **settings)
+
+
+def plan(agent, **keywords):
+    return plan_evaluation(agent, EvaluationSettings.of(**keywords))
 
 
 # The weather game lasts DAYS steps. Each action pays 1 with a chance that depends on the weather,

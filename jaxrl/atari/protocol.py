@@ -57,7 +57,7 @@ class Protocol:
         False, "Notice game over one frame late, as the original TVF code does."
     )
     correct_score_wraps: bool = setting(
-        False, "When the game's score counter wraps around to zero, keep counting."
+        True, "When the game's score counter wraps around to zero, keep counting. ALE does not."
     )
 
     def __post_init__(self) -> None:
@@ -99,7 +99,8 @@ class Protocol:
     @property
     def name(self) -> str | None:
         """The first name that these rules have in `PROTOCOLS`, if any."""
-        return next((name for name, rules in PROTOCOLS.items() if rules == self), None)
+        rules = dataclasses.replace(self, correct_score_wraps=True)  # That changes no episode.
+        return next((name for name, named in PROTOCOLS.items() if named == rules), None)
 
     def action_codes(self, game: str) -> tuple[int, ...]:
         """ALE's code for each action index.
@@ -161,7 +162,6 @@ PROTOCOLS = types.MappingProxyType(
             full_action_space=True,
             frame_cap=_MAX_FRAMES,
             idle_frame_cap=18_000,
-            correct_score_wraps=True,
         ),
         "gym-v4": _without_noops(frame_skip=2, max_frame_skip=4, step_cap=10_000),
         "tvf": Protocol(frame_cap=_MAX_FRAMES, step_cap=27_000, late_game_over=True),

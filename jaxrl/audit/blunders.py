@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl.audit.errors import clustered_interval
-from jaxrl.audit.store import State
+from jaxrl.rollout.tasks import State
 from jaxrl.stats import sample_mean
 
 MIN_BRANCHES = 4  # Two to choose with, and two to measure with.

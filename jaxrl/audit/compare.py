@@ -9,11 +9,12 @@ import numpy as np
 
 from jaxrl.audit import blunders
 from jaxrl.audit.errors import Sample, Tally
-from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.store import FutureStore
 from jaxrl.audit.targets import ValueTarget, predictions
 from jaxrl.audit.truth import FOREVER, Realised
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.rollout.tasks import State
 
 _POINTS_TO_PLOT = 1500
 

@@ -7,15 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from jaxrl.agents.agent import Agent
-from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.store import FutureStore
 from jaxrl.audit.truth import Futures
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.errors import require
 from jaxrl.progress import Progress, duration
-from jaxrl.rollout.engine import Engine, MakeLanes
-from jaxrl.rollout.tasks import BranchPoint, Played, Task, derive_seed
+from jaxrl.rollout.player import Player
+from jaxrl.rollout.tasks import Played, State, Task, derive_seed
 
 # A state, and its futures' first action; None leaves that to the agent.
 Bundle = tuple[State, int | None]
@@ -25,12 +23,9 @@ Bundle = tuple[State, int | None]
 class Multiverse:
     """The episodes to branch from, and the means to do it."""
 
-    agent: Agent
+    player: Player
     meaning: ValueMeaning
     episodes: Sequence[Episode]
-    make_lanes: MakeLanes
-    engine: Engine
-    precision: str = "float32"
     deterministic: bool = False  # No luck and no draw affects play, so all futures are one.
     known_ips: float | None = None
     progress: bool = False
@@ -39,16 +34,14 @@ class Multiverse:
         """Play and store the bundles that `store` lacks. Returns figures about the work."""
         missing = [bundle for bundle in bundles if not store.has(*bundle)]
         copies = 1 if self.deterministic else store.branches
-        steps_by_episode = collections.defaultdict(set)
-        for state, _ in missing:
-            steps_by_episode[state.episode].add(state.step)
         if missing and self.progress:
             self._print_estimate(missing, copies, store.branch_steps)
-        origins = self._reach(steps_by_episode)
+        origins = self.player.reach(self.episodes, (state for state, _ in missing))
+        seeds = {index: self.episodes[index].seed for index in {s.episode for s in origins}}
 
         def tasks() -> Iterator[Task]:
             for number, (state, action) in enumerate(missing):
-                episode_seed, origin = origins[state]
+                episode_seed, origin = seeds[state.episode], origins[state]
                 for branch in range(copies):
                     yield Task(
                         index=number * copies + branch,
@@ -61,7 +54,7 @@ class Multiverse:
                     )
 
         unfinished: dict[int, dict[int, Episode]] = collections.defaultdict(dict)
-        for played in self._play("futures", tasks(), len(missing) * copies):
+        for played in self._play(tasks(), len(missing) * copies):
             number, branch = divmod(played.episode.index, copies)
             unfinished[number][branch] = played.episode
             if len(unfinished[number]) == copies:
@@ -70,8 +63,8 @@ class Multiverse:
                 ordered = [branches[branch % copies] for branch in range(store.branches)]
                 store.write(state, action, self._futures(ordered, state.step))
         return {
-            "steps_played": self.engine.meter.steps,
-            "ips": self.engine.meter.ips,
+            "steps_played": self.player.engine.meter.steps,
+            "ips": self.player.engine.meter.ips,
             "branches_copied": len(missing) * (store.branches - copies),
         }
 
@@ -90,48 +83,14 @@ class Multiverse:
         )
         return Futures(points, lengths, ended | (lengths == self._steps_left(step)))
 
-    def _reach(self, steps_by_episode: dict[int, set[int]]) -> dict[State, tuple[int, BranchPoint]]:
-        """Replay each episode once. The network runs only if there is a carry to rebuild."""
-        expected: dict[int, np.ndarray] = {}
-
-        def tasks() -> Iterator[Task]:
-            for index, steps in sorted(steps_by_episode.items(), key=lambda item: -max(item[1])):
-                episode, length = self.episodes[index], max(steps) + 1
-                expected[index] = episode.rewards[:length]
-                yield Task(
-                    index=index,
-                    seed=episode.seed,
-                    forced=episode.actions[:length].tolist(),
-                    log=episode.log or None,
-                    marks=frozenset(steps),
-                    max_steps=length,
-                )
-
-        origins: dict[State, tuple[int, BranchPoint]] = {}
-        for episode, reached in self._play("reaching states", tasks(), len(steps_by_episode)):
-            require(
-                np.array_equal(episode.rewards, expected.pop(episode.index)),
-                f"episode {episode.index} does not replay; its file may be damaged",
-            )
-            origins |= {State(episode.index, o.step): (episode.seed, o) for o in reached}
-        return origins
-
-    def _play(self, label: str, tasks: Iterable[Task], count: int) -> Iterator[Played]:
-        done = 0
-        with Progress(label, count, show=self.progress) as bar:
+    def _play(self, tasks: Iterable[Task], count: int) -> Iterator[Played]:
+        done, engine = 0, self.player.engine
+        with Progress("futures", count, show=self.progress) as bar:
 
             def show() -> None:
-                bar.update(done, f"{done:,}/{count:,}, {self.engine.meter.ips or 0:,.0f} IPS")
+                bar.update(done, f"{done:,}/{count:,}, {engine.meter.ips or 0:,.0f} IPS")
 
-            for played in self.engine.play(
-                self.agent,
-                self.make_lanes,
-                tasks,
-                count=count,
-                detail="rewards",
-                precision=self.precision,
-                on_steps=show,
-            ):
+            for played in dataclasses.replace(self.player, on_steps=show).play(tasks, count):
                 done += 1
                 yield played
 

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxrl.atari.games import ACTION_NAMES
-from jaxrl.atari.recipe import RECIPES
 from jaxrl.audit.compare import Comparison
 from jaxrl.data.result import Result
 from jaxrl.media import figures
@@ -27,7 +25,7 @@ def draw_audit(result: Result, comparison: Comparison, summary: dict[str, Any]) 
         if summary["method"] == "multiverse"
         else f"realised returns of {len(result.scores)} episodes"
     )
-    title = f"{result.summary['agent']['name']} on {result.setup.game}: {truth}"
+    title = f"{result.summary['agent']['name']} on {result.setup.env.id}: {truth}"
     rows = comparison.rows
     direct = [n for n, row in enumerate(rows) if row["states"] and row["kind"] in ("head", "value")]
     if direct:
@@ -104,14 +102,14 @@ def _scatter(result: Result, comparison: Comparison, columns: Sequence[int], tit
 
 
 def _blunders(result: Result, moments: Sequence[dict[str, Any]], title: str) -> None:
-    setup = result.setup
-    names = [ACTION_NAMES[code] for code in setup.protocol.action_codes(setup.game)]
+    env = result.setup.env
+    names = env.action_names
     bars = 0.9 + 0.17 * len(names)
     with figures.style():
         figure = figures.new((max(2.9 * len(moments), 6.0), 3.9 + bars))
         grid = figure.subplots(2, len(moments), squeeze=False, height_ratios=(3.1, bars))
         for (picture, values), moment in zip(grid.T, moments, strict=True):
-            replay = result.episodes[moment["episode"]].moments(RECIPES["ram"], screens=True)
+            replay = env.replayable().moments(result.episodes[moment["episode"]], screens=True)
             picture.imshow(next(itertools.islice(replay, moment["step"], None)).screen)
             picture.set_axis_off()
             interval = moment["regret_ci95"]

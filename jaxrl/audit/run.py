@@ -19,16 +19,19 @@ from jaxrl.audit.compare import (
 )
 from jaxrl.audit.multiverse import Multiverse
 from jaxrl.audit.states import Wanted, choose_states, find_states, parse_states
-from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.store import FutureStore
 from jaxrl.audit.targets import ValueTarget, list_targets
 from jaxrl.audit.truth import NEGLIGIBLE, earliest_cut
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.data.result import Result, write_summary
+from jaxrl.data.result import Result
+from jaxrl.data.summary import write_summary
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.tasks import State
 from jaxrl.settings import to_plain
 
 MAX_BRANCHES, MAX_STATES = 4096, 100_000
@@ -102,7 +105,7 @@ def plan_audit(
         states=mv_samples,
         chosen=chosen,
         blunders=blunders,
-        branch_steps=min(longest, plan.setup.protocol.max_steps + 1),
+        branch_steps=min(longest, plan.setup.env.max_steps + 1),
     )
 
 
@@ -142,7 +145,9 @@ def audit_values(
     Returns:
         The audit, which also holds the evaluation's result.
     """
-    plan = plan_evaluation(agent, output=output, **evaluation)
+    plan = plan_evaluation(
+        agent, EvaluationSettings.of(**{"values": True} | evaluation), output=output
+    )
     audit_plan = plan_audit(
         plan,
         mv_return_samples=mv_return_samples,
@@ -180,12 +185,9 @@ def audit_result(
         store = FutureStore(result.folder, audit.branches, audit.branch_steps)
         firsts = [None, *range(plan.agent.num_actions * audit.blunders)]
         multiverse = Multiverse(
-            agent=plan.agent,
+            player=plan.player(engine),
             meaning=meaning,
             episodes=episodes,
-            make_lanes=plan.cloning_lanes,
-            engine=engine,
-            precision=plan.setup.precision,
             deterministic=plan.is_deterministic,
             known_ips=result.summary.get("ips"),
             progress=progress,
@@ -220,8 +222,11 @@ def audit_result(
         "rows": comparison.rows,
         "warnings": _warnings(audit, comparison.rows, summary["states"]),
     }
-    result.summary["audit"] = summary = to_plain(summary)
-    if write_summary(result.folder, result.summary) and plots:
+    if plan.agent.value_meaning and plan.agent.value_meaning.assumed:
+        summary["units"]["assumed"] = plan.agent.value_meaning.assumed
+    summary = to_plain(summary)
+    result = dataclasses.replace(result, parts=result.parts.adding(audit=summary))
+    if write_summary(result.folder, result.parts) and plots:
         from jaxrl.audit.plots import draw_audit
 
         draw_audit(result, comparison, summary)

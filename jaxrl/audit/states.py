@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from jaxrl.audit.failures import Stakes, surprises
-from jaxrl.audit.store import State
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.errors import require
+from jaxrl.rollout.tasks import State
 
 # Games count a failure some time after the moment that decided it.
 STEPS_BEFORE_FAILURE = (30, 10)

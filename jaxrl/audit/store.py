@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +11,10 @@ from jaxrl import files
 from jaxrl.audit.truth import Futures
 from jaxrl.data.result import Result
 from jaxrl.errors import require
+from jaxrl.rollout.tasks import State
 from jaxrl.settings import from_plain
 
 FORMAT = 1
-
-
-class State(NamedTuple):
-    episode: int
-    step: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +87,7 @@ def audited_futures(result: Result, episode: int, *, chosen: bool = False) -> di
 
     They are those of its even sample, and with `chosen`, of the states from `mv_states` too.
     """
-    audit = result.summary.get("audit", {})
+    audit = result.parts.additions.audit or {}
     groups = (group["states"] for group in audit.get("chosen", ()) if chosen)
     listed = [*audit.get("audited_states", ()), *(state for group in groups for state in group)]
     if not listed:

@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     figures = benchmark.speed(summary)
     ceiling = benchmark.bare_emulator_ips(summary["game"], processes)
     if args.json:
-        details = {"phases": summary["seconds"], "peak_worker_bytes": summary["peak_worker_bytes"]}
+        details = {"phases": summary["seconds"], "peak_memory_bytes": summary["peak_memory_bytes"]}
         print(json.dumps({"game": summary["game"], **figures, "ips_bare": ceiling, **details}))
         return
     print(
@@ -49,4 +49,4 @@ def run(args: argparse.Namespace) -> None:
         f"  {ceiling:>8,.0f} IPS for the bare emulator (four frames a step, no pixels or network); "
         f"playing reaches {figures['ips_playing'] / ceiling:.0%} of it"
     )
-    print_phases(summary)
+    print_phases(summary["seconds"], summary["peak_memory_bytes"])

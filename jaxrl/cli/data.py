@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from jaxrl.cli import flags
 from jaxrl.cli.parser import add_settings, given_settings, typed
 from jaxrl.data.memories.collecting import Collection
 from jaxrl.terminal import format_table
@@ -27,6 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         else:
             nargs: Any = "+" if name == "mix" else 1
             command.add_argument("inputs", nargs=nargs, type=_path, metavar="INPUT", help=source)
+        if name in ("info", "check", "export", "video"):
+            flags.add_own_env(command)
         if output:
             command.add_argument("output", type=_path, metavar="OUTPUT", help=output)
             command.add_argument(
@@ -97,7 +100,7 @@ def _info(args: argparse.Namespace) -> None:
     """Count transitions and episodes, and summarise their scores."""
     from jaxrl.data import sources
 
-    about = sources.describe(sources.open_source(*args.inputs))
+    about = sources.describe(sources.open_source(*args.inputs, args.env))
     print(json.dumps(about, indent=1) if args.json else _table(about))
 
 
@@ -105,7 +108,7 @@ def _check(args: argparse.Namespace) -> int:
     """Read everything and report any fault; the exit status is 1 if there is one."""
     from jaxrl.data import sources
 
-    source = sources.open_source(*args.inputs)
+    source = sources.open_source(*args.inputs, args.env)
     faults = sources.faults(source, progress=True)
     print(_table(sources.describe(source)), *(f"fault: {fault}" for fault in faults), sep="\n")
     if not faults:
@@ -138,7 +141,7 @@ def _export(args: argparse.Namespace) -> None:
 
     options = {name: getattr(args, name) for name in ("to", "samples", "recipe", "stack")}
     size = sources.export(
-        sources.open_source(*args.inputs),
+        sources.open_source(*args.inputs, args.env),
         args.output,
         env=args.env_index,
         overwrite=args.overwrite,
@@ -155,7 +158,9 @@ def _video(args: argparse.Namespace) -> None:
     (path,) = args.inputs
     options = {name: getattr(args, name) for name in ("episodes", "max_len", "max_cols", "fps")}
     title = path.name if args.title is None else args.title
-    sources.film(sources.open_source(path), args.output, title=title, progress=True, **options)
+    sources.film(
+        sources.open_source(path, args.env), args.output, title=title, progress=True, **options
+    )
     print(f"Wrote {args.output}")
 
 

@@ -72,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         workers=execution.workers,
         envs=execution.envs,
         progress=True,
-        rules=given_settings(args, Protocol),
+        env_options=given_settings(args, Protocol),
         **given_settings(args, DiagnosisSettings),
         **{name: value for name in playing if (value := getattr(args, name)) is not None},
     )

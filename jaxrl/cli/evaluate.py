@@ -6,9 +6,8 @@ import re
 import sys
 from pathlib import Path
 
-from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.cli import flags
-from jaxrl.cli.parser import add_settings, given_settings, typed
+from jaxrl.cli.parser import typed
 from jaxrl.errors import InputError, require, unknown
 
 MODES = ("eval", "video", "video_nt")
@@ -21,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "words",
         nargs="+",
         metavar="CHECKPOINT [OUTPUT]",
-        help="CHECKPOINT is a file, a run folder, demo-pong, demo-breakout, tvf-breakout, random "
+        help="CHECKPOINT is a file, a run folder, a bundled agent such as demo-pong, random "
         "or FILE.py:FUNCTION. OUTPUT is a folder to store, resume or extend the result in. `eval` "
         "also writes the original script's two files. `video` films an episode, or one of a stored "
         "result, to OUTPUT (.mp4 or .gif); `video_nt` does so with the time channel zeroed.",
@@ -29,28 +28,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     whole, number = typed(int), typed(float)
     add = parser.add_argument
     add("--samples", type=whole, metavar="N", help="Episodes. Default: 64, or 1 for a video.")
-    add("--seed", type=whole, metavar="N", default=1, help="Default: 1.")
-    add("--game", help="Any spelling. Needed where the checkpoint does not name one.")
-    add("--protocol", metavar="NAME", help=f"{', '.join(PROTOCOLS)}. Default: the agent's own.")
-    add("--temperature", type=number, metavar="X", help="1 samples, 0 is greedy; from -1 up.")
-    add("--epsilon", type=number, metavar="X", help="The chance of a uniformly random action.")
-    add(
-        "--max-frames",
-        type=whole,
-        metavar="N",
-        help="Cut episodes off after this many agent STEPS, as in the original script.",
-    )
     add(
         "--eval-horizons",
         default="debug",
         metavar="WHICH",
         help="debug (1, 3, 10, ... 30000; the default), last, full, heads, or a list: 1,10,100.",
-    )
-    add(
-        "--precision",
-        choices=("float32", "bfloat16"),
-        default="float32",
-        help="bfloat16 changes some actions, and is quicker only on hardware made for it.",
     )
     add("--json", action="store_true", help="Print only the summary, as JSON.")
     add(
@@ -91,9 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--steps", metavar="START:STOP", help="Film only these steps. Either end may be left out.")
     add("--exact-name", action="store_true", help="Leave the score out of the video's name.")
     add("--fps", type=number, metavar="X", default=30.0, help="Steps per second of video.")
-    flags.add_machine(parser)
-    rules = parser.add_argument_group("rules (each overrides the protocol's own)")
-    add_settings(rules, Protocol, defaults=False)
+    flags.add_play(parser)
 
 
 def _read_words(words: list[str]) -> tuple[str | None, str, Path | None]:
@@ -119,7 +99,7 @@ def _read_steps(text: str) -> slice:
 def run(args: argparse.Namespace) -> None:
     from jaxrl.cli.printing import print_summary
     from jaxrl.cli.request import Request, run_request
-    from jaxrl.data.result import is_result
+    from jaxrl.data.setup import is_result
 
     mode, checkpoint, output = _read_words(args.words)
     request = Request(
@@ -131,20 +111,15 @@ def run(args: argparse.Namespace) -> None:
         fps=args.fps,
         steps=None if args.steps is None else _read_steps(args.steps),
         exact_name=args.exact_name,
-        game=args.game,
         audit=args.audit,
-        evaluation={
-            "rules": given_settings(args, Protocol),
-            "max_steps": args.max_frames,
-            **_pick(args, "seed protocol temperature epsilon eval_horizons backend precision"),
-        },
+        args=args,
         auditing=_pick(args, "mv_return_samples mv_samples mv_states blunders rediscount"),
     )
-    summary, written = run_request(request, flags.machine_from(args))
+    result, written = run_request(request, flags.machine_from(args))
     if args.json:
-        print(json.dumps(summary))
+        print(json.dumps(result.summary))
     elif not is_result(checkpoint):  # Filming a stored result finds nothing new.
-        print_summary(summary, verbose=args.verbose)
+        print_summary(result, verbose=args.verbose)
     for path in written:
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
 

@@ -2,14 +2,22 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from jaxrl.cli.parser import one_of, typed
+from jaxrl import own_code
+from jaxrl.atari.protocol import PROTOCOLS, Protocol
+from jaxrl.cli.agent_flags import add_agent_flags, agent_keywords
+from jaxrl.cli.parser import add_settings, one_of, typed
 from jaxrl.errors import require
 from jaxrl.rollout.execution import Execution
 
+if TYPE_CHECKING:
+    from jaxrl.agents.agent import Agent
+
+BACKENDS = ("auto", "native", "ale", "envpool", "mujoco", "gymnasium")
 _VIDEOS = (".mp4", ".gif", ".webm", ".mkv", ".mov", ".avi")
 _DOCUMENTS = (".json", ".csv", ".txt", ".html", ".png", ".pdf")
-_BUILT_IN = ("random", "demo-pong", "demo-breakout", "tvf-breakout")
+_BUILT_IN = ("random", "demo-pong", "demo-breakout", "tvf-breakout", "ppo-hopper")
 _AGENTS = (".safetensors", ".zip", ".pt", ".pth", ".tar", ".onnx", ".cleanrl_model")
 
 
@@ -43,17 +51,83 @@ def add_machine(parser: argparse.ArgumentParser) -> None:
         "--workers", type=typed(int), metavar="N", help="Cores to use. Default: all."
     )
     group.add_argument(
-        "--envs", type=typed(int), metavar="N", help="Games per worker. Default: 32."
+        "--envs",
+        type=typed(int),
+        metavar="N",
+        help="Environments per worker. Default: 32, or more in JAX.",
     )
-    add_backend(group, "All play the same episodes. Default: auto, which is native.")
+    add_backend(group, "All play the same episodes. Default: auto, the quickest.")
     group.add_argument(
         "--split", action="store_true", help="Use the accelerator design even on a CPU."
     )
 
 
 def add_backend(parser: argparse._ActionsContainer, note: str) -> None:
-    names = one_of(("auto", "native", "ale", "envpool"))
-    parser.add_argument("--backend", **names, default="auto", help=f"The emulator. {note}")
+    help = f"Atari's emulator, or MuJoCo's quick or plain path. {note}"
+    parser.add_argument("--backend", **one_of(BACKENDS), default="auto", help=help)
+
+
+def add_own_env(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--env",
+        metavar="FILE.py:FUNCTION",
+        help="Your own environment, if the result was played in one. A result holds no code.",
+    )
+
+
+def add_play(parser: argparse.ArgumentParser) -> None:
+    """How a checkpoint is read and played, for each command that makes a result."""
+    add_agent_flags(parser)
+    whole, number = typed(int), typed(float)
+    add = parser.add_argument_group(
+        "how it plays", "A flag that is left out comes from a resumed OUTPUT, or else the agent."
+    ).add_argument
+    add("--seed", type=whole, metavar="N", help="Default: 1.")
+    add("--temperature", type=number, metavar="X", help="1 samples, 0 is greedy; from -1 up.")
+    add("--epsilon", type=number, metavar="X", help="The chance of a uniformly random action.")
+    add(
+        "--max-steps",
+        "--max-frames",
+        dest="max_steps",
+        type=whole,
+        metavar="N",
+        help="Cut episodes off after this many agent STEPS, under either name.",
+    )
+    add(
+        "--precision",
+        choices=("float32", "bfloat16"),
+        help="bfloat16 changes some actions, and is quicker only on hardware made for it.",
+    )
+    add_machine(parser)
+    rules = parser.add_argument_group("Atari's rules (each overrides the protocol's own)")
+    rules.add_argument("--protocol", metavar="NAME", help=f"{', '.join(PROTOCOLS)}.")
+    add_settings(rules, Protocol, defaults=False)
+
+
+def play_keywords(args: argparse.Namespace, agent: "Agent") -> dict[str, Any]:
+    """What `add_play`'s flags give `EvaluationSettings`, for the agent that they have loaded."""
+    names = ("seed", "game", "temperature", "epsilon", "max_steps", "precision", "backend")
+    keywords = {name: getattr(args, name) for name in (*names, "protocol")}
+    is_own_env = args.env is not None and own_code.is_reference(args.env)
+    if (
+        args.env is not None
+    ):  # Making it a second time would be slow, and Atari's may have a suffix.
+        keywords["env"] = args.env if agent.recipe else agent.env.id
+    loading = agent_keywords(args)
+    is_reread = any(loading[name] for name in ("outputs", "statistics", "value_units"))
+    return keywords | {
+        "env_options": {} if is_own_env else loading["env_options"],
+        "agent_from_file": not (
+            is_reread or is_own_env or own_code.is_reference(agent.source or "")
+        ),
+    }
+
+
+def changes_play(args: argparse.Namespace) -> list[str]:
+    """Those of `add_play`'s flags that were given, and that a stored result could not follow."""
+    given = agent_keywords(args) | {"max_steps": args.max_steps, "precision": args.precision}
+    del given["env"]
+    return [name for name, value in given.items() if value not in (None, {})]
 
 
 def machine_from(args: argparse.Namespace) -> Execution:

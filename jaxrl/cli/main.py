@@ -20,7 +20,7 @@ from jaxrl.errors import InputError, is_users_mistake
 
 COMMANDS = {
     "evaluate": "Score an agent, audit its value predictions or film it.",
-    "verify": "Check a result by replaying its episodes on ale-py.",
+    "verify": "Check a result by replaying its episodes on the plain simulator.",
     "diagnose": "Show where an agent fails, and what would have saved it.",
     "train": "Train PPO, with or without truncated value heads.",
     "sweep": "Evaluate many checkpoints, protocols and temperatures.",

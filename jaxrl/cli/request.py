@@ -1,6 +1,8 @@
 """One whole run of the evaluate command: load, evaluate, audit, and write files or videos."""
 
+import argparse
 import dataclasses
+import re
 import sys
 import time
 from collections.abc import Mapping
@@ -11,7 +13,10 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.audit.store import audited_futures
-from jaxrl.data.result import Result, is_result, load_result
+from jaxrl.cli import flags
+from jaxrl.cli.agent_flags import agent_from
+from jaxrl.data.result import Result, load_result
+from jaxrl.data.setup import is_result, read_setup
 from jaxrl.errors import require
 from jaxrl.rollout.execution import Execution
 from jaxrl.rollout.process import set_up_own_process
@@ -19,7 +24,7 @@ from jaxrl.rollout.process import set_up_own_process
 if TYPE_CHECKING:
     from jaxrl.evaluation.plan import Plan
 
-Outcome = tuple[dict[str, Any], list[Path]]  # The summary, and what was written.
+Outcome = tuple[Result, list[Path]]  # With what was written.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,9 +37,8 @@ class Request:
     fps: float
     steps: slice | None  # Of the video.
     exact_name: bool
-    game: str | None
     audit: bool
-    evaluation: Mapping[str, Any]  # For `plan_evaluation`.
+    args: argparse.Namespace  # With the flags of `flags.add_play`.
     auditing: Mapping[str, Any]  # For `plan_audit`.
 
     @property
@@ -80,37 +84,46 @@ def run_request(request: Request, execution: Execution) -> Outcome:
         folder, video = _destinations(request, plan)
         with evaluated(plan, engine, folder, progress=True) as result:
             # A stored multiverse audit says more than the one that we would make unasked.
-            stored = "audited_states" in result.summary.get("audit", ())
+            stored = "audited_states" in (result.parts.additions.audit or ())
             if audit and (request.asks_for_audit or not stored):
-                audit_result(result, plan, audit, engine, plots=bool(folder), progress=True)
+                found = audit_result(result, plan, audit, engine, plots=bool(folder), progress=True)
+                result = found.result
             engine.close()
             written = [folder] if folder else []
             if request.mode == "eval" and folder:
                 written += _write_legacy(result, folder)
             if video:
                 written += _film(request, result, video, range(plan.samples))
-            return result.summary, written
+            return result, written
 
 
 def _plan(request: Request) -> "Plan":
     from jaxrl.evaluation.plan import plan_evaluation
-    from jaxrl.importers.load import load_agent
+    from jaxrl.evaluation.settings import EvaluationSettings
 
-    agent = load_agent(request.checkpoint, request.game)
+    args, output = request.args, request.output
+    if (
+        request.checkpoint == "random"
+        and not (args.game or args.env)
+        and output
+        and is_result(output)
+    ):
+        args.env = read_setup(output).env.id
+    agent = agent_from(args, request.checkpoint)
+    keywords = flags.play_keywords(args, agent)
     if request.mode == "video_nt" and agent.recipe and agent.recipe.time_limit:
         agent = dataclasses.replace(agent, recipe=dataclasses.replace(agent.recipe, hide_time=True))
+        keywords["agent_from_file"] = False
     elif request.mode == "video_nt":
         agent = dataclasses.replace(agent, notes=(*agent.notes, "It has no time channel to zero."))
     # A dual agent's values take a second network, so it runs only if someone will see them.
-    wanted = request.output or request.films or request.asks_for_audit
-    plan = plan_evaluation(
-        agent,
-        output=request.output,
-        samples=request.num_episodes,
-        game=request.game,
-        values=bool(wanted) or not getattr(agent.network, "dual", False),
-        **request.evaluation,
+    values = True if request.asks_for_audit else None
+    if getattr(agent.network, "dual", False) and not (output or request.films or values):
+        values = False
+    settings = EvaluationSettings.of(
+        samples=request.num_episodes, values=values, eval_horizons=args.eval_horizons, **keywords
     )
+    plan = plan_evaluation(agent, settings, output=None if request.films else output)
     require(
         0 <= (request.episode or 0) < plan.samples,
         f"--episode must be from 0 to {plan.samples - 1}, got {request.episode}",
@@ -120,12 +133,15 @@ def _plan(request: Request) -> "Plan":
 
 def _destinations(request: Request, plan: "Plan") -> tuple[Path | None, Path | None]:
     """The result's folder and the video's name, with every place checked before any play."""
-    if request.films:
-        from jaxrl.audit.video.film import check_video_name
+    from jaxrl.evaluation.summary import notes_on
 
-        video = check_video_name(request.output or Path(plan.setup.game), request.fps)
+    if request.films:
+        from jaxrl.audit.video.film import check_video_name, check_video_place
+
+        video = check_video_name(request.output or _video_stem(plan.setup.env.id), request.fps)
         # A multiverse is costly, so it is kept beside the video, where it can resume.
-        folder, made = video.with_suffix("") if request.branches else None, [video]
+        folder, made = video.with_suffix("") if request.branches else None, []
+        check_video_place(video, request.exact_name)
     else:
         from jaxrl.evaluation.legacy import legacy_paths
 
@@ -133,13 +149,13 @@ def _destinations(request: Request, plan: "Plan") -> tuple[Path | None, Path | N
         made = list(legacy_paths(folder)) if request.mode == "eval" and folder else []
     for path in made:
         files.check_writable(path)
-    for note in plan.agent.notes:
+    for note in notes_on(plan.agent):
         print(f"{plan.agent.name}: {note}", file=sys.stderr)
     return folder, video
 
 
 def _film_stored(request: Request) -> Outcome:
-    from jaxrl.audit.video.film import check_video_name
+    from jaxrl.audit.video.film import check_video_name, check_video_place
 
     source = request.checkpoint
     require(
@@ -147,26 +163,24 @@ def _film_stored(request: Request) -> Outcome:
         f"{source} is a stored result, not a checkpoint; film it with `video`, summarise it with "
         "`jaxrl report`, or give it as OUTPUT to extend it",
     )
-    result = load_result(source)
+    result = load_result(source, env=request.args.env)
     require(not request.branches, "new futures need the agent: give its checkpoint")
-    playing = ("protocol", "temperature", "epsilon", "max_steps")
-    changed = request.game or any(request.evaluation[name] is not None for name in playing)
     require(
-        not (
-            changed
-            or request.evaluation["rules"]
-            or request.evaluation["seed"] not in (1, result.setup.seed)
-        ),
+        not flags.changes_play(request.args) and request.args.seed in (None, result.setup.seed),
         f"{source} has been played already, so its settings cannot change; choose with --episode",
     )
-    recipe = result.setup.recipe
+    recipe = getattr(result.setup.env, "recipe", None)
     require(
-        request.mode == "video" or recipe.hide_time or not recipe.time_limit,
+        request.mode == "video" or not recipe or recipe.hide_time or not recipe.time_limit,
         "video_nt changes how the agent plays, so it needs the checkpoint, not a stored result",
     )
-    video = check_video_name(request.output or Path(result.setup.game), request.fps)
-    files.check_writable(video)
-    return result.summary, _film(request, result, video, range(request.num_episodes))
+    video = check_video_name(request.output or _video_stem(result.setup.env.id), request.fps)
+    check_video_place(video, request.exact_name)
+    return result, _film(request, result, video, range(request.num_episodes))
+
+
+def _video_stem(env_id: str) -> Path:
+    return Path(re.sub(r"[^-\w]", "-", env_id))
 
 
 def _film(request: Request, result: Result, video: Path, episodes: range) -> list[Path]:
@@ -193,7 +207,7 @@ def _write_legacy(result: Result, output: Path) -> tuple[Path, Path]:
     from jaxrl.evaluation.legacy import legacy_paths, write_legacy_files
 
     meaning = result.setup.value_meaning
-    horizons = np.arange(1, min(result.setup.protocol.max_steps, 27_000) + 1)
+    horizons = np.arange(1, min(result.setup.env.max_steps, 27_000) + 1)
 
     def return_samples(index: int) -> dict[int, np.ndarray]:
         if meaning is None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.cli import flags
+from jaxrl.cli.agent_flags import _option as env_option
 from jaxrl.cli.main import FAILED
 from jaxrl.cli.parser import given_settings, typed
 from jaxrl.cli.printing import PLUS_MINUS, mean_with_margin
@@ -53,6 +54,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--output", metavar="FOLDER", help="Default: sweep, or the sweep file's name.")
     add("--suite", metavar="NAME", help="atari-57, atari-100k or atari-5: its games, as --games.")
     add_list("game", "GAME", "Only checkpoints of these games. `random` plays each of them.")
+    add(
+        "--env",
+        dest="environments",
+        type=_names,
+        nargs="+",
+        action=_Join,
+        metavar="ID",
+        help="Play every checkpoint in each of these environments, in place of its own.",
+    )
+    parser.add_argument(
+        "--env-option",
+        action="append",
+        default=[],
+        type=env_option,
+        metavar="NAME=VALUE",
+        help="A setting of the environment. A list, or the same name again, tries each value.",
+    )
     add_list("protocol", "NAME", f"{', '.join(PROTOCOLS)}, or own (the default).")
     temperatures = _listed("temperatures", float)
     add_list("temperature", "X", "1 samples, 0 is greedy; or own (the default).", temperatures)
@@ -65,11 +83,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="The chance of a random action, or a list of chances to try.",
     )
     add(
+        "--max-steps",
         "--max-frames",
         dest="max_steps",
         type=whole,
         metavar="N",
-        help="Cut episodes off after this many agent STEPS, as in evaluate.",
+        help="Cut episodes off after this many agent steps, as in evaluate.",
     )
     add("--values", action="store_true", help="Record value predictions too.")
     add("--precision", choices=("float32", "bfloat16"), help="bfloat16 changes some actions.")
@@ -137,7 +156,12 @@ def _sweep(args: argparse.Namespace) -> Sweep:
     }
     if given.keys() & {"suite", "games"}:  # Either replaces the file's choice of games.
         given = {"suite": None, "games": ()} | given
-    return dataclasses.replace(sweep, rules=sweep.rules | given_settings(args, Protocol), **given)
+    options: dict[str, tuple] = {}
+    for name, value in args.env_option:
+        listed = tuple(value) if isinstance(value, tuple | list) else (value,)
+        options[name] = options.get(name, ()) + listed
+    rules = sweep.rules | given_settings(args, Protocol)
+    return dataclasses.replace(sweep, rules=rules, env_options=sweep.env_options | options, **given)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -155,7 +179,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _name(cell: dict[str, Any]) -> str:
-    temperature = cell["protocol"] and f"temperature {cell['temperature']:g}"
+    temperature = cell["temperature"] is not None and f"temperature {cell['temperature']:g}"
     varied = (f"{name} {_value(value)}" for name, value in cell["varied"].items())
     known = ", ".join(filter(None, (cell["game"], cell["protocol"], temperature, *varied)))
     return f"{cell['checkpoint']} ({known})" if known else cell["checkpoint"]

@@ -4,8 +4,10 @@ import argparse
 import json
 import sys
 
+from jaxrl.cli import flags
 from jaxrl.cli.parser import typed
 from jaxrl.errors import InputError
+from jaxrl.settings import to_plain
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,25 +15,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("result", metavar="RESULT", help="A folder that an evaluation wrote.")
     add("--samples", type=typed(int), metavar="N", help="Check only the first N episodes.")
     add("--workers", type=typed(int), metavar="N", help="Cores to use. Default: all.")
+    flags.add_own_env(parser)
     add("--json", action="store_true", help="Print the outcome as JSON.")
 
 
 def run(args: argparse.Namespace) -> int:
-    from jaxrl.data.result import describe_difference, load_result
+    from jaxrl.data.result import load_result
     from jaxrl.evaluation.verify import record_verification, verify_result
 
-    result = load_result(args.result)
+    result = load_result(args.result, env=args.env)
     record = verify_result(result, samples=args.samples, workers=args.workers, progress=True)
     if args.json:
-        print(json.dumps(record))
-    elif record["difference"]:
-        print(describe_difference(record))
+        print(json.dumps(to_plain(record)))
+    elif record.complaint:
+        print(record.complaint)
     else:
-        seen = "observations, " * record["observations"]
+        seen = ["observations"] if record.observations else []
+        compared = "frames, rewards, lives, endings and final RAM" if record.ale_py else None
         print(
-            f"{record['episodes']:,} of {len(result.scores):,} episodes ({record['steps']:,} steps)"
-            f" were replayed on ale-py {record['ale_py']}.\nTheir {seen}frames, rewards, lives, "
-            "endings and final RAM are the same."
+            f"{record.episodes:,} of {len(result.scores):,} episodes ({record.steps:,} steps) were "
+            f"replayed on {record.replayed_on}.\n"
+            f"Their {', '.join([*seen, compared or 'rewards and endings'])} are the same."
         )
         if not seen:
             print("Observations were not compared, since the agent has its own preprocessing.")
@@ -39,4 +43,4 @@ def run(args: argparse.Namespace) -> int:
         record_verification(result, record)
     except InputError as error:  # Someone else's result may be read-only.
         print(f"Warning: the outcome was not recorded: {error}", file=sys.stderr)
-    return int(bool(record["difference"]))
+    return int(bool(record.difference))

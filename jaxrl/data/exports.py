@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxrl.data.memories import records
 from jaxrl.data.trajectories import NO_FRAME, Trajectory
+from jaxrl.envs import Box
 from jaxrl.errors import InputError, require
 from jaxrl.files import PathLike, atomic_path
 from jaxrl.settings import to_plain
@@ -41,7 +42,12 @@ def write_memory(
 
 def _records(trajectories: Iterable[Trajectory], env: int) -> Iterator[np.ndarray]:
     for trajectory in trajectories:
-        frames = np.moveaxis(trajectory.observations, 1, -1)
+        require(
+            trajectory.actions.ndim == 1,
+            "a memory holds discrete actions alone; export continuous ones with --to minari",
+        )
+        frames = trajectory.observations
+        frames = np.moveaxis(frames, 1, -1) if trajectory.channels_first else frames
         size = max(records.CHUNK_BYTES // (2 * frames[0].nbytes), 1)
         for start in range(0, len(trajectory), size):
             span = slice(start, min(start + size, len(trajectory)))
@@ -56,7 +62,7 @@ def write_minari(
     folder: PathLike,
     trajectories: Iterable[Trajectory],
     *,
-    num_actions: int,
+    num_actions: int | Box,
     about: Mapping[str, Any] | None = None,
 ) -> int:
     """Stream trajectories into a new Minari dataset, losslessly.
@@ -65,7 +71,7 @@ def write_minari(
         folder: A new folder. `minari.MinariDataset(folder / "data")` opens it, and so does
             `minari.load_dataset` if it is under Minari's root.
         trajectories: They must have rewards.
-        num_actions: The size of the action space.
+        num_actions: The size of a discrete action space, or a continuous one's `Box`.
         about: JSON values for the metadata, under `jaxrl`.
 
     Returns:
@@ -86,12 +92,18 @@ def write_minari(
     first = next(episodes, None)
     if first is None:
         raise InputError(f"there are no transitions to write to {folder}")
+    shape, dtype = first.observations.shape[1:], first.observations.dtype.type
+    actions: Any
+    if isinstance(num_actions, Box):
+        actions = spaces.Box(np.float32(num_actions.low), np.float32(num_actions.high))
+    else:
+        actions = spaces.Discrete(num_actions)
     with atomic_path(folder, slow=True) as partial:
         partial.mkdir()
         storage = MinariStorage.new(
             partial / "data",
-            observation_space=spaces.Box(0, 255, first.observations.shape[1:], np.uint8),
-            action_space=spaces.Discrete(num_actions),
+            observation_space=spaces.Box(*_range_of(first.observations.dtype), shape, dtype),
+            action_space=actions,
             jpeg_encoding=False,
         )
         names = {"dataset_id": _dataset_id(folder), "minari_version": minari.__version__}
@@ -101,7 +113,14 @@ def write_minari(
         return storage.total_steps
 
 
+def _range_of(dtype: np.dtype) -> tuple[float, float]:
+    if dtype.kind == "f":
+        return -np.inf, np.inf
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def _minari_fields(trajectory: Trajectory) -> dict[str, Any]:
+    actions = trajectory.actions
     last = np.arange(len(trajectory)) == len(trajectory) - 1
     # Minari's infos go with its observations, so a row for the reset comes first.
     infos = {
@@ -111,7 +130,7 @@ def _minari_fields(trajectory: Trajectory) -> dict[str, Any]:
     }
     return {
         "observations": trajectory.observations,
-        "actions": trajectory.actions.astype(np.int64),
+        "actions": actions.astype(np.int64) if actions.ndim == 1 else actions,
         "rewards": trajectory.rewards,
         "terminations": last & trajectory.terminated,
         "truncations": last & trajectory.truncated,

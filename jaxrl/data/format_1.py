@@ -25,3 +25,14 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     fingerprint = {"fingerprint": stored["rom_sha256"]} if "rom_sha256" in stored else {}
     kept = {name: value for name, value in stored.items() if name not in _ATARI_KEYS}
     return kept | {"format": 2, "env": env} | fingerprint
+
+
+def as_checksummed(chosen: dict[str, Any], fingerprint: str) -> dict[str, Any]:
+    """A result's settings that are not at their defaults, as format 1's episodes checksum them."""
+    env = chosen["env"]
+    protocol = dict(env.get("protocol", {}))
+    if protocol.pop("correct_score_wraps", True):  # Its default was false.
+        protocol["correct_score_wraps"] = 1.0
+    kept = {name: value for name, value in chosen.items() if name not in ("env", "fingerprint")}
+    atari = {"game": env.get("id"), "protocol": protocol, "recipe": env.get("recipe")}
+    return kept | atari | {"rom_sha256": fingerprint}

@@ -1,48 +1,82 @@
-"""A stored evaluation: `summary.json`, `settings.json` and one `.npz` per episode."""
+"""A stored evaluation: its settings, its summary and its episodes."""
 
 import dataclasses
+import functools
+import shutil
+import tempfile
+import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
 from jaxrl import files
-from jaxrl.atari.games import games
-from jaxrl.data.episode import FORMAT, Episode, Setup, read_episode
+from jaxrl.data.episode import Episode
+from jaxrl.data.episode_files import EpisodeReader
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.data.summary_layout import check_summary
+from jaxrl.data.setup import SETTINGS, Setup, is_result, read_setup
+from jaxrl.data.summary import SUMMARY, Summary, read_summary
+from jaxrl.envs.naming import EnvName, env_spec
 from jaxrl.errors import InputError, require
-from jaxrl.settings import from_plain, parse_text
+from jaxrl.settings import parse_text, with_unstored
 
-SUMMARY, SETTINGS = "summary.json", "settings.json"
-_DIFFERS = "The result differs from ale-py"
 _DEBUG_HORIZONS = (1, 3, 10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
 _MAX_FULL_HORIZONS = 1_000_000
 
 
+class TemporaryFolder:
+    """It is deleted when the last result that uses it is."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="jaxrl-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """An evaluation's scores and episodes. Episodes stay on disk until they are asked for."""
+    """An evaluation's scores and episodes. Episodes stay on disk until they are asked for.
+
+    A result that has no output folder takes its episodes along when it is pickled or copied.
+    """
 
     folder: Path
     setup: Setup
-    summary: dict[str, Any]
-    # A temporary folder lives as long as the result does.
-    _owner: object = None
+    parts: Summary
+    _owner: TemporaryFolder | None = None
 
     def __repr__(self) -> str:
-        return f"Result({self.setup.game}, {len(self.scores)} episodes, mean {self.mean:g})"
+        return f"Result({self.setup.env.id}, {len(self.scores)} episodes, mean {self.mean:g})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._owner is None:
+            return type(self), (self.folder, self.setup, self.parts)
+        paths = (path for path in self.folder.rglob("*") if path.is_file())
+        contents = {path.relative_to(self.folder): path.read_bytes() for path in paths}
+        return self._unpacked, (contents, self.setup, self.parts)
+
+    @classmethod
+    def _unpacked(cls, contents: dict[Path, bytes], setup: Setup, parts: Summary) -> Self:
+        owner = TemporaryFolder()
+        for name, data in contents.items():
+            with files.atomic_path(owner.path / name) as temporary:
+                temporary.write_bytes(data)
+        return cls(owner.path, setup, parts, owner)
+
+    @functools.cached_property
+    def summary(self) -> dict[str, Any]:
+        """What `summary.json` holds, and `--json` prints."""
+        return self.parts.as_json()
 
     @property
     def scores(self) -> np.ndarray:
         """float64 [episodes]: each one's raw points."""
-        return np.array([row["score"] for row in self.summary["episodes"]], np.float64)
+        return np.array([row.score for row in self.parts.scores.episodes], np.float64)
 
     @property
     def lengths(self) -> np.ndarray:
         """int64 [episodes]: each one's agent steps."""
-        return np.array([row["length"] for row in self.summary["episodes"]], np.int64)
+        return np.array([row.length for row in self.parts.scores.episodes], np.int64)
 
     @property
     def mean(self) -> float:
@@ -52,9 +86,9 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Sentences that say why the score may mislead."""
-        return self.summary["warnings"]
+        return self.parts.warnings
 
-    @property
+    @functools.cached_property
     def episodes(self) -> Sequence[Episode]:
         """The episodes in order of index. Each is read from its file when it is used."""
         return _Episodes(self)
@@ -62,13 +96,12 @@ class Result:
 
 class _Episodes(Sequence[Episode]):
     def __init__(self, result: Result) -> None:
-        self._result = result
-        self._horizons = expand_horizons(
-            result.summary.get("eval_horizons", "debug"), result.setup.value_meaning
-        )
+        horizons = expand_horizons(result.parts.played.eval_horizons, result.setup.value_meaning)
+        self._reader = EpisodeReader(result.folder, result.setup, horizons)
+        self._count, self._owner = len(result.parts.scores.episodes), result._owner
 
     def __len__(self) -> int:
-        return len(self._result.summary["episodes"])
+        return self._count
 
     @overload
     def __getitem__(self, index: int) -> Episode: ...
@@ -78,7 +111,7 @@ class _Episodes(Sequence[Episode]):
         chosen = range(len(self))[index]
         if isinstance(chosen, range):
             return [self[i] for i in chosen]
-        return read_episode(self._result.folder, chosen, self._result.setup, self._horizons)
+        return self._reader.read(chosen)
 
 
 def expand_horizons(choice: str, meaning: ValueMeaning | None) -> Sequence[int]:
@@ -102,56 +135,13 @@ def expand_horizons(choice: str, meaning: ValueMeaning | None) -> Sequence[int]:
     return sorted(set(listed))
 
 
-def stored_summary(folder: Path) -> dict[str, Any]:
-    """The folder's summary, or nothing if it has none that can be read."""
-    try:
-        summary = files.read_json(folder / SUMMARY)
-        check_summary(summary)
-    except (OSError, ValueError):
-        return {}
-    return summary
-
-
-def write_summary(folder: Path, summary: dict[str, Any]) -> bool:
-    """Write it, unless the folder's covers more episodes. Says whether it was written.
-
-    The summary gains the folder's record of `verify`, if that still describes its episodes.
-    """
-    earlier = stored_summary(folder)
-    if record := earlier.get("verified"):
-        count = min(record["episodes"], len(summary["episodes"]))
-        if record["difference"] or earlier["episodes"][:count] == summary["episodes"][:count]:
-            set_verification(summary, record)
-    covers = len(summary["episodes"]) >= len(earlier.get("episodes", ()))
-    if covers:
-        files.write_json(folder / SUMMARY, summary)
-    return covers
-
-
-def set_verification(summary: dict[str, Any], record: dict[str, Any]) -> None:
-    """Add the outcome of `verify`. A difference is a warning too, so that reports show it."""
-    summary["verified"] = record
-    summary["warnings"] = [text for text in summary["warnings"] if not text.startswith(_DIFFERS)]
-    if record["difference"]:
-        summary["warnings"].append(describe_difference(record))
-
-
-def describe_difference(record: dict[str, Any]) -> str:
-    where = "episode {episode}, step {step}: {what}".format(**record["difference"])
-    return f"{_DIFFERS} {record['ale_py']}, first at {where}."
-
-
-def is_result(path: files.PathLike) -> bool:
-    """Whether `path` is an evaluation's folder, finished or not."""
-    folder = Path(path)
-    return (folder / SETTINGS).is_file() and "agent_sha256" in files.read_json(folder / SETTINGS)
-
-
-def load_result(path: files.PathLike) -> Result:
+def load_result(path: files.PathLike, *, env: EnvName | None = None) -> Result:
     """Open a stored evaluation.
 
     Args:
         path: The folder that an evaluation wrote, or its `summary.json`.
+        env: Your own environment, to replay episodes that were played in it. A result holds no
+            code.
 
     Returns:
         The result.
@@ -164,13 +154,13 @@ def load_result(path: files.PathLike) -> Result:
         (folder / SUMMARY).is_file(),
         f"{folder} is an unfinished result; run its command again to finish it",
     )
-    settings, summary = files.read_json(folder / SETTINGS), files.read_json(folder / SUMMARY)
-    files.check_format(settings.get("format"), FORMAT, folder / SETTINGS)
-    files.check_format(summary.get("format"), FORMAT, folder / SUMMARY)
-    try:
-        setup = from_plain(Setup, settings)
-        require(setup.game in games(), f"unknown game {setup.game!r}")
-        check_summary(summary)
-    except ValueError as error:
-        raise InputError(f"{folder} is a damaged result: {error}") from None
-    return Result(folder, setup, summary)
+    setup = read_setup(folder)
+    if env is not None:
+        live = env_spec(env)
+        require(
+            live.family == setup.env.family,
+            f"{folder} was played in {setup.env.id}, which is not {live.id}",
+        )
+        setup = dataclasses.replace(setup, env=with_unstored(setup.env, live))
+        setup.check_fingerprint()
+    return Result(folder, setup, read_summary(folder))

@@ -1,6 +1,5 @@
 """One way to describe, check, export and film a memory, a result or a DQN Replay folder."""
 
-import dataclasses
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,26 +7,33 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from PIL import Image, ImageOps
 
-from jaxrl.atari.recipe import RECIPES, Recipe
 from jaxrl.data import exports, memories
 from jaxrl.data.dqn_replay import DqnReplay, is_dqn_replay, open_dqn_replay
+from jaxrl.data.episode import Episode
 from jaxrl.data.memories.pictures import MAX_PANELS
-from jaxrl.data.result import SUMMARY, Result, is_result, load_result
+from jaxrl.data.result import Result, load_result
+from jaxrl.data.setup import is_result
+from jaxrl.data.summary import SUMMARY
 from jaxrl.data.trajectories import Trajectory, replayed
-from jaxrl.errors import InputError, require, unknown
+from jaxrl.envs import Box, EnvSpec
+from jaxrl.envs.atari import AtariSpec
+from jaxrl.errors import InputError, require
 from jaxrl.files import PathLike
 from jaxrl.progress import Progress
 
 INFO_FORMAT = 1
+_PANEL = (160, 160)
 Source = np.ndarray | Result | DqnReplay
 
 
-def open_source(path: PathLike) -> Source:
+def open_source(path: PathLike, env: str | None = None) -> Source:
     path = Path(path)
     require(path.exists(), f"{path} does not exist")
     if path.name == SUMMARY or is_result(path):
-        return load_result(path)
+        return load_result(path, env=env)
+    require(env is None, f"--env is for a result, and {path} is not one")
     if is_dqn_replay(path):
         return open_dqn_replay(path)
     require(not path.is_dir(), f"{path} is neither a jaxrl result nor a DQN Replay folder")
@@ -58,8 +64,10 @@ def describe(source: Source) -> dict[str, Any]:
     shape: tuple[int, ...]
     if isinstance(source, Result):
         kind, lengths, scores = "result", source.lengths, source.scores
-        size, shape, dtype = lengths.sum(), source.setup.recipe.observation_shape, "uint8"
-        extra: dict[str, Any] = {"game": source.setup.game, "protocol": source.setup.protocol.name}
+        env = source.setup.env
+        size, shape, dtype = lengths.sum(), env.observation.shape, env.observation.dtype
+        rules = env.protocol.name if isinstance(env, AtariSpec) else env.rules
+        extra: dict[str, Any] = {"game": env.id, "protocol": rules}
     elif isinstance(source, DqnReplay):
         kind, (lengths, scores) = "dqn_replay", source.whole_episodes()
         size, shape, dtype = len(source.actions), source.frame_shape, "uint8"
@@ -103,12 +111,13 @@ def faults(source: Source, *, progress: bool = False) -> list[str]:
         except ValueError as error:
             return [str(error)]
         return []
-    found = []
+    found, env = [], source.setup.env
+    cheapest = "ram" if isinstance(env, AtariSpec) else None
     with Progress("Replaying", len(source.scores), show=progress) as bar:
         for index, score in enumerate(source.scores):
             try:
                 episode = source.episodes[index]
-                next(replayed([episode], RECIPES["ram"]))
+                next(replayed([episode], cheapest))
                 require(episode.score == score, f"it scored {episode.score:g}, not {score:g}")
             except (ValueError, FileNotFoundError) as error:
                 found.append(f"episode {index}: {error}")
@@ -133,9 +142,11 @@ def export(
     if isinstance(source, Result):
         setup, chosen = source.setup, range(len(source.scores))[:samples]
         eyes = _eyes(source, recipe, stack)
-        trajectories = replayed((source.episodes[index] for index in chosen), eyes)
-        total, count = source.lengths[:samples].sum(), len(setup.protocol.action_codes(setup.game))
-        about: dict[str, Any] = {"setup": setup, "recipe": eyes}
+        pixels = eyes.recipe if isinstance(eyes, AtariSpec) else None
+        trajectories = replayed((source.episodes[index] for index in chosen), pixels)
+        total = source.lengths[:samples].sum()
+        count: int | Box = eyes.actions if isinstance(eyes.actions, Box) else eyes.actions.size
+        about: dict[str, Any] = {"setup": setup, "recipe": pixels}
     elif isinstance(source, DqnReplay):
         require(
             (recipe, stack) == (None, 1),
@@ -156,13 +167,14 @@ def export(
     return exports.write_memory(output, trajectories, env=env, overwrite=overwrite)
 
 
-def _eyes(result: Result, name: str | None, stack: int) -> Recipe:
-    if name is not None and name not in RECIPES:
-        raise unknown("recipe", name, RECIPES)
-    agent = result.summary.get("agent")
-    if name is None and isinstance(agent, dict) and agent.get("name") == "random":
-        name = "envpool"  # It looks at nothing, and is given the RAM only because that is cheap.
-    return dataclasses.replace(RECIPES[name] if name else result.setup.recipe, stack=stack)
+def _eyes(result: Result, recipe: str | None, stack: int) -> EnvSpec:
+    env = result.setup.env
+    if not isinstance(env, AtariSpec):
+        require((recipe, stack) == (None, 1), f"recipe and stack are for Atari, not for {env.id}")
+        return env
+    if recipe is None and result.parts.played.agent.name == "random":
+        recipe = "envpool"  # It looks at nothing, and is given the RAM only because that is cheap.
+    return env.seen_as(recipe, stack=stack)
 
 
 def _shown(
@@ -214,16 +226,23 @@ def _variety(memory: np.ndarray) -> list[int]:
     return sorted([number for number in in_turn if number is not None][:4])
 
 
+def _small_screens(episode: Episode, env: EnvSpec) -> Iterator[np.ndarray]:
+    if isinstance(env, AtariSpec):
+        recipe = env.seen_as("rgb", pool=True, height=105, width=80).recipe
+        return (np.moveaxis(moment.observation, 0, -1) for moment in episode.moments(recipe))
+    screens = (np.asarray(moment.screen) for moment in episode.moments(screens=True))
+    return (np.array(ImageOps.contain(Image.fromarray(screen), _PANEL)) for screen in screens)
+
+
 def _clips(
     source: Source, numbers: set[int], max_len: int | None
 ) -> Iterator[tuple[int, tuple[np.ndarray, str]]]:
     """Each episode's number, frames [T, H, W, C] and the rest of its title."""
     if isinstance(source, Result):
-        eyes = Recipe(colour="rgb", stack=1, height=105, width=80)
         for number in numbers:
             episode = source.episodes[number]
-            frames = [m.observation for m in itertools.islice(episode.moments(eyes), max_len)]
-            yield number, (np.moveaxis(np.array(frames), 1, -1), f", score {episode.score:g}")
+            frames = itertools.islice(_small_screens(episode, source.setup.env), max_len)
+            yield number, (np.array(list(frames)), f", score {episode.score:g}")
     elif isinstance(source, DqnReplay):
         for number, trajectory in enumerate(source.trajectories(max_episodes=max(numbers) + 1)):
             if number in numbers:

@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxrl.atari.recipe import Recipe
 from jaxrl.data.episode import Episode
 from jaxrl.data.result import Result
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import require
 from jaxrl.shapes import check_shapes
 
@@ -23,14 +23,15 @@ _VARIANCE_FRAMES = 100_000
 class Trajectory:
     """T steps of one episode. What the source did not record is None."""
 
-    observations: np.ndarray  # uint8 [T + 1, C, H, W]; only T if the final one was not recorded.
-    actions: np.ndarray  # [T] int32; as chosen.
+    observations: np.ndarray  # [T + 1, ...]; only T if the final one was not recorded.
+    actions: np.ndarray  # [T] int32, or [T, D] float32; as chosen.
     rewards: np.ndarray | None  # [T] float64
     terminated: bool  # The game is over.
     truncated: bool  # A cap, or the end of the recording, cut it short.
     life_lost: np.ndarray | None = None  # [T] bool; a life was lost and the game went on.
     # [T, frame skip] int8: what the console got on each frame, which sticky actions can change.
     executed_actions: np.ndarray | None = None
+    channels_first: bool = True  # Atari's pictures are [C, H, W]. Others are as they came.
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -54,23 +55,24 @@ class Trajectory:
         return dataclasses.replace(self, **shorter)
 
 
-def replayed(
-    episodes: Result | Iterable[Episode], recipe: Recipe | str | None = None
-) -> Iterator[Trajectory]:
+def replayed(episodes: Result | Iterable[Episode], recipe: Any = None) -> Iterator[Trajectory]:
     """Rebuild stored episodes from their action logs, one at a time. It needs no weights.
 
     Args:
         episodes: A result, or some of its episodes.
-        recipe: The preprocessing of the observations, or its name. By default, the agent's.
+        recipe: On Atari, another `Recipe` for the observations, or its name.
 
     Yields:
         One trajectory per episode.
     """
     for episode in episodes.episodes if isinstance(episodes, Result) else episodes:
         rewards = np.empty(episode.length + 1)
+        env = episode.setup.env if episode.setup else None
+        atari = env if isinstance(env, AtariSpec) else None
         for t, moment in enumerate(episode.moments(recipe)):
             if t == 0:
-                observations = np.empty((len(rewards), *moment.observation.shape), np.uint8)
+                first = moment.observation
+                observations = np.empty((len(rewards), *first.shape), first.dtype)
             observations[t], rewards[t] = moment.observation, moment.reward
         require(
             np.array_equal(rewards[1:], episode.rewards),
@@ -82,17 +84,17 @@ def replayed(
             rewards=episode.rewards,
             terminated=not episode.truncated,
             truncated=episode.truncated,
-            life_lost=episode.life_lost,
-            executed_actions=_executed(episode),
+            life_lost=episode.life_lost if atari else None,
+            executed_actions=_executed(episode, atari) if atari else None,
+            channels_first=bool(atari),
         )
 
 
-def _executed(episode: Episode) -> np.ndarray:
+def _executed(episode: Episode, env: AtariSpec) -> np.ndarray:
     """The frames of each step's own action; those that restart a life are the protocol's."""
-    assert episode.setup is not None
-    protocol, log = episode.setup.protocol, episode.log
+    protocol, log = env.protocol, episode.log
     index_of = np.full(256, NOT_IN_SET, np.int8)
-    codes = protocol.action_codes(episode.setup.game)
+    codes = protocol.action_codes(env.id)
     index_of[list(codes)] = range(len(codes))
     played = log["step_frames"]
     # The log opens with no-ops and FIRE, so count back from its end.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxrl.audit.failures import Failure
-from jaxrl.audit.store import State
 from jaxrl.data.episode import Episode
 from jaxrl.diagnosis.branches import Branch, Brancher
+from jaxrl.rollout.tasks import State
 
 SAFE_STEPS = 50  # Nothing may be lost up to and including this many steps after the failure.
 _NOOP = 0
@@ -37,7 +37,7 @@ def try_attempts(attempts: Sequence[Attempt], player: Brancher, watcher: Branche
     `watcher`, who sees the screen, replays it and lets go of the controls: once at the failure's
     step, and once at the end. A picture that then stands still is a game that was waiting.
     """
-    played = player.play([attempt.branch for attempt in attempts])
+    played = player.branch([attempt.branch for attempt in attempts])
     avoided, probes = [], []
     for index, (attempt, episode) in enumerate(zip(attempts, played, strict=True)):
         branch, until_failure = attempt.branch, attempt.failure.step - attempt.step
@@ -49,7 +49,7 @@ def try_attempts(attempts: Sequence[Attempt], player: Brancher, watcher: Branche
                 forced = [*episode.actions[:steps].tolist(), *[_NOOP] * _IDLE_STEPS]
                 stop = attempt.step + len(forced)
                 probes.append((index, branch._replace(forced=forced, stop=stop)))
-    watched = watcher.play([probe for _, probe in probes], "policy")
+    watched = watcher.branch([probe for _, probe in probes], "policy")
     for (index, probe), idled in zip(probes, watched, strict=True):
         if idled.length == len(probe.forced) and len(set(idled.state_hashes[-_STILL_STEPS:])) == 1:
             avoided[index] = False

@@ -8,13 +8,13 @@ import numpy as np
 
 from jaxrl.atari.lanes import AtariLanes
 from jaxrl.audit.failures import has_trained_value
-from jaxrl.audit.store import State
 from jaxrl.data.result import Result
 from jaxrl.diagnosis import saliency
 from jaxrl.diagnosis.branches import Brancher
 from jaxrl.diagnosis.clips import shoot_failure, write_clip
 from jaxrl.diagnosis.findings import action_names, worst_first
 from jaxrl.progress import Progress
+from jaxrl.rollout.tasks import State
 
 
 class Exhibit(NamedTuple):
@@ -35,7 +35,7 @@ def make_exhibits(result: Result, player: Brancher, count: int, *, progress: boo
     episodes = {row["episode"]: result.episodes[row["episode"]] for row in chosen}
     player.study(episodes, [])
     with (
-        AtariLanes(setup.game, setup.protocol, recipe, 1, keep_screens=4) as lanes,
+        AtariLanes(setup.env.id, agent.protocol, recipe, 1, keep_screens=4) as lanes,
         Progress("clips", len(chosen), show=progress) as bar,
     ):
         for row in chosen:
@@ -49,7 +49,7 @@ def make_exhibits(result: Result, player: Brancher, count: int, *, progress: boo
                     State(row["episode"], step),
                     footage[0].observations[step - start],
                 )
-                carry = player.reach([state])[state].carry if agent.is_recurrent else ()
+                carry = player.clone([state])[state].carry if agent.is_recurrent else ()
                 found = meter.measure(observation, footage[0].background, carry)
                 # The brightest of the stacked pictures shows each moving thing with its trail.
                 picture = observation[: len(observation) - bool(recipe.time_limit)].max(axis=0)

@@ -1,39 +1,31 @@
 """The score under other rules, on the same episodes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxrl import stats
-from jaxrl.atari.cartridges import cartridge
 from jaxrl.data.result import Result
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.progress import Progress
 from jaxrl.rollout.engine import Engine
 from jaxrl.settings import to_plain
 
-_STICKY, _EPSILONS = (0.0, 0.1, 0.25, 0.5), (0.0, 0.05, 0.2)
+_EPSILONS = (0.0, 0.05, 0.2)
 
 
-def _own(plan: Plan, rule: str) -> float:
-    protocol = plan.setup.protocol
-    return {
-        "sticky_probability": protocol.sticky_probability,
-        "epsilon": plan.setup.epsilon,
-        "mode": cartridge(plan.setup.game).modes[0] if protocol.mode is None else protocol.mode,
-        "difficulty": protocol.difficulty or 0,
-    }[rule]
+def _values(plan: Plan) -> dict[str, Sequence[float]]:
+    """For each rule, the agent's own value, and then the others to try."""
+    own = plan.setup.epsilon
+    return {**plan.setup.env.variations(), "epsilon": [own, *(e for e in _EPSILONS if e != own)]}
 
 
 def variations(plan: Plan) -> Iterator[tuple[str, float]]:
     """Each rule and value to try, apart from the agent's own."""
-    rom = cartridge(plan.setup.game)
-    offered = {"sticky_probability": _STICKY, "epsilon": _EPSILONS}
-    for rule, values in (offered | {"mode": rom.modes, "difficulty": rom.difficulties}).items():
-        if len(values) > 1:
-            yield from ((rule, value) for value in values if value != _own(plan, rule))
+    return ((rule, value) for rule, values in _values(plan).items() for value in values[1:])
 
 
 def measure_robustness(
@@ -62,19 +54,18 @@ def measure_robustness(
         for done, (rule, value) in enumerate(wanted):
             bar.update(done, f"{rule} {value}")
             if not any(row["rule"] == rule for row in rows):
-                rows.append(describe(rule, _own(plan, rule), result))
-            change: dict[str, Any] = (
-                {rule: value} if rule == "epsilon" else {"rules": {rule: value}}
-            )
-            varied = plan_evaluation(
-                plan.agent,
+                rows.append(describe(rule, _values(plan)[rule][0], result))
+            is_epsilon = rule == "epsilon"
+            settings = EvaluationSettings(
                 samples=samples,
                 seed=plan.setup.seed,
                 values=plan.setup.value_meaning is not None,  # The network is compiled for that.
                 backend=plan.backend,
                 precision=plan.setup.precision,
-                **change,
+                epsilon=value if is_epsilon else None,
+                env_options={} if is_epsilon else {rule: value},
             )
+            varied = plan_evaluation(plan.agent, settings)
             folder = result.folder / "robustness" / f"{rule}-{value}"
             with evaluated(varied, engine, folder, progress=False) as played:
                 rows.append(describe(rule, value, played))

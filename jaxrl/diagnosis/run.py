@@ -11,18 +11,22 @@ from typing import Any
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
-from jaxrl.atari.recipe import Recipe
 from jaxrl.audit.failures import Failure, Stakes
-from jaxrl.data.result import SUMMARY, Result, is_result, load_result, stored_summary, write_summary
+from jaxrl.data.result import Result, load_result
+from jaxrl.data.setup import is_result
+from jaxrl.data.summary import SUMMARY, stored_summary, write_summary
 from jaxrl.diagnosis import stored
 from jaxrl.diagnosis.branches import Brancher
 from jaxrl.diagnosis.findings import findings
 from jaxrl.diagnosis.investigation import FORMAT, Investigation, describe_failures
 from jaxrl.diagnosis.robustness import measure_robustness, variations
 from jaxrl.diagnosis.settings import BUDGET_PER_ACTION, DEFAULT_SAMPLES, DiagnosisSettings
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
+from jaxrl.evaluation.settings import EvaluationSettings
+from jaxrl.evaluation.summary import notes_on
 from jaxrl.importers.load import load_agent
 from jaxrl.progress import duration
 from jaxrl.report.runs import counted
@@ -31,7 +35,6 @@ from jaxrl.rollout.execution import Execution
 from jaxrl.settings import to_plain
 
 PAGE = "diagnosis.html"
-_WHOLE_SCREEN = Recipe(stack=1)  # An agent's own input may hide the screen, or carry a clock.
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -100,21 +103,22 @@ def diagnose(
     execution = Execution(device=device, workers=workers, envs=envs)
     folder = None if output is None else Path(output).expanduser()
     plan = _plan(subject, agent, folder, samples, backend, evaluation)
+    require(plan.agent.recipe, f"diagnose takes Atari games alone, not {plan.setup.env.id}")
     settings = dataclasses.replace(
         settings,
         budget=budget or BUDGET_PER_ACTION * plan.agent.num_actions,
         robustness=min(robustness, plan.samples),
     )
     if progress:
-        for note in plan.agent.notes:
+        for note in notes_on(plan.agent):
             print(f"{plan.agent.name}: {note}", file=sys.stderr)
     with (
         Engine(execution) as engine,
         Engine(dataclasses.replace(execution, device="cpu")) as watchers_engine,
         evaluated(plan, engine, folder, progress=progress) as result,
     ):
-        _diagnose_result(result, plan, settings, (engine, watchers_engine), progress=progress)
-        return Diagnosis(**vars(result))
+        result = _diagnose_result(result, plan, settings, (engine, watchers_engine), progress)
+        return Diagnosis(result.folder, result.setup, result.parts, result._owner)
 
 
 def _plan(
@@ -129,7 +133,8 @@ def _plan(
     if isinstance(subject, str | os.PathLike):
         path = Path(subject).expanduser()
         subject = load_result(path) if path.name == SUMMARY or is_result(path) else subject
-    held = len(stored_summary(output).get("episodes", ())) if output else 0
+    earlier = stored_summary(output) if output else None
+    held = len(earlier.scores.episodes) if earlier else 0
     require(
         samples is None or not 0 < samples < held,
         f"{output} holds {held} episodes; to diagnose fewer, choose another folder",
@@ -141,7 +146,7 @@ def _plan(
             f"{subject.folder} has been played already, so its {', '.join(given)} cannot change",
         )
         if agent is not None and not isinstance(agent, Agent):
-            agent = load_agent(agent, subject.setup.game)
+            agent = load_agent(agent, env=subject.setup.env)
         samples = max(len(subject.episodes), held) if samples is None else samples
         agent = agent or stored.find_agent(subject)
         plan = stored.plan_again(subject, agent, samples=samples, backend=backend)
@@ -155,7 +160,8 @@ def _plan(
     if not isinstance(chosen, Agent):
         chosen = load_agent(chosen, evaluation.get("game"))
     samples = held or DEFAULT_SAMPLES if samples is None else samples
-    return plan_evaluation(chosen, samples=samples, output=output, backend=backend, **evaluation)
+    settings = EvaluationSettings.of(samples=samples, backend=backend, **evaluation)
+    return plan_evaluation(chosen, settings, output=output)
 
 
 def _diagnose_result(
@@ -163,9 +169,8 @@ def _diagnose_result(
     plan: Plan,
     settings: DiagnosisSettings,
     engines: tuple[Engine, Engine],
-    *,
     progress: bool,
-) -> None:
+) -> Result:
     started, episodes = time.perf_counter(), result.episodes
     stakes = Stakes.of(episodes)
     failures = [failure for episode in episodes for failure in stakes.failures(episode)]
@@ -173,9 +178,8 @@ def _diagnose_result(
     if progress:
         _print_estimate(investigation, failures, result, plan, settings)
     found = investigation.run(failures, progress=progress)
-    summary = result.summary
-    summary["failures"] = describe_failures(found, episodes, plan.setup.value_meaning)
-    summary["diagnosis"] = {
+    described = describe_failures(found, episodes, plan.setup.value_meaning)
+    diagnosis = {
         "format": FORMAT,
         "settings": to_plain(settings),
         "stakes": to_plain(stakes),
@@ -185,17 +189,20 @@ def _diagnose_result(
         "robustness": [],
     }
     if settings.robustness:
-        summary["diagnosis"]["robustness"] = measure_robustness(
+        diagnosis["robustness"] = measure_robustness(
             result, plan, engines[0], samples=settings.robustness, progress=progress
         )
-    summary["diagnosis"]["findings"] = findings(summary)
-    write_summary(result.folder, summary)
+    parts = result.parts.adding(failures=to_plain(described), diagnosis=to_plain(diagnosis))
+    parts = parts.adding(diagnosis=to_plain(diagnosis | {"findings": findings(parts.as_json())}))
+    result = dataclasses.replace(result, parts=parts)
+    write_summary(result.folder, parts)
 
     from jaxrl.diagnosis.exhibits import make_exhibits
     from jaxrl.diagnosis.page import as_page
 
     exhibits = make_exhibits(result, investigation.player, settings.clips, progress=progress)
     files.write_text(result.folder / PAGE, as_page(result, exhibits))
+    return result
 
 
 def make_investigation(
@@ -206,8 +213,12 @@ def make_investigation(
     engines: tuple[Engine, Engine],
 ) -> Investigation:
     setup, agent = plan.setup, plan.agent
-    watching = dataclasses.replace(plan, setup=dataclasses.replace(setup, recipe=_WHOLE_SCREEN))
-    onlooker = Agent(network=Uniform(agent.num_actions), params={}, recipe=_WHOLE_SCREEN)
+    assert isinstance(setup.env, AtariSpec)
+    screen = setup.env.seen_as(
+        "dopamine", stack=1
+    )  # An agent's input may hide it, or hold a clock.
+    watching = dataclasses.replace(plan, setup=dataclasses.replace(setup, env=screen))
+    onlooker = Agent(network=Uniform(agent.num_actions), params={}, env=screen)
     assert settings.budget is not None
     return Investigation(
         episodes=result.episodes,
@@ -229,7 +240,7 @@ def make_investigation(
         budget=settings.budget,
         futures=settings.futures,
         deterministic=plan.is_deterministic,
-        max_steps=setup.protocol.max_steps,
+        max_steps=setup.env.max_steps,
     )
 
 

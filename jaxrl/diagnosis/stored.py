@@ -6,21 +6,22 @@ from pathlib import Path
 
 from jaxrl import files, own_code
 from jaxrl.agents.agent import Agent
-from jaxrl.data.episode import episode_path
-from jaxrl.data.result import SETTINGS, Result
+from jaxrl.data.episode_files import EpisodeReader
+from jaxrl.data.result import Result
+from jaxrl.data.setup import claim_result
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.plan import Plan, plan_evaluation
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.importers.load import bundled_agents, load_agent
-from jaxrl.settings import differences, to_plain
+from jaxrl.settings import differences, to_plain, with_unstored
 
 
 def find_agent(result: Result) -> Agent:
     """The agent that a result names, if it can be read without running or fetching anything."""
-    about = result.summary.get("agent", {})
-    source, name = about.get("source"), about.get("name")
+    source, name = result.parts.played.agent.source, result.parts.played.agent.name
     advice = "name its checkpoint with --agent"
     if source is None and name in (*bundled_agents(), "random"):
-        return load_agent(name, result.setup.game)
+        return load_agent(name, env=result.setup.env)
     if not isinstance(source, str):
         raise InputError(
             f"{result.folder} holds no weights and does not say where they are; {advice}"
@@ -34,7 +35,7 @@ def find_agent(result: Result) -> Agent:
         Path(source).is_absolute() and Path(source).is_file(),
         f"{result.folder} holds no weights, and {source!r} is not there; {advice}",
     )
-    return load_agent(source, result.setup.game)
+    return load_agent(source, env=result.setup.env)
 
 
 def plan_again(result: Result, agent: Agent, *, samples: int, backend: str) -> Plan:
@@ -43,29 +44,28 @@ def plan_again(result: Result, agent: Agent, *, samples: int, backend: str) -> P
     other = f"{agent.name} is not the agent that played {result.folder}"
     advice = "name the right checkpoint with --agent"
     require(agent.sha256 == setup.agent_sha256, f"{other}: its weights differ; {advice}")
-    # A stored recipe has only the fingerprint of a user's own preprocessing.
-    recipe = agent.recipe if agent.recipe == setup.recipe else setup.recipe
-    plan = plan_evaluation(
-        dataclasses.replace(agent, recipe=recipe, value_meaning=setup.value_meaning),
+    settings = EvaluationSettings(
         samples=samples,
         seed=setup.seed,
-        game=setup.game,
-        protocol=setup.protocol,
+        env=with_unstored(setup.env, agent.env),
         temperature=setup.temperature,
         epsilon=setup.epsilon,
-        eval_horizons=result.summary.get("eval_horizons", "debug"),
+        values=setup.value_meaning is not None,
+        eval_horizons=result.parts.played.eval_horizons,
         backend=backend,
         precision=setup.precision,
+        agent_from_file=True,
     )
-    changed = differences(to_plain(setup), to_plain(plan.setup))
+    plan = plan_evaluation(agent, settings, output=result.folder)
+    again = dataclasses.replace(plan.setup, own_settings_crc32=setup.own_settings_crc32)
+    changed = differences(to_plain(setup), to_plain(again))
     require(not changed, f"{other} (the result's {'; '.join(changed[:4])}); {advice}")
     return plan
 
 
 def copy_episodes(result: Result, plan: Plan, output: Path) -> None:
-    with files.claim_folder(output, plan.setup, name=SETTINGS) as folder:
-        for index in range(min(plan.samples, len(result.episodes))):
-            source, copy = episode_path(result.folder, index), episode_path(folder, index)
-            if source.is_file() and not copy.exists():
-                with files.atomic_path(copy) as temporary:
+    with claim_result(output, plan.setup) as folder:
+        for source in EpisodeReader(result.folder, result.setup).paths(plan.samples):
+            if not (folder / source.name).exists():
+                with files.atomic_path(folder / source.name) as temporary:
                     shutil.copyfile(source, temporary)

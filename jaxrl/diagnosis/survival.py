@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from jaxrl.audit.failures import Failure
-from jaxrl.data.episode import derive_seed
 from jaxrl.diagnosis.avoiding import Attempt, try_attempts
 from jaxrl.diagnosis.branches import Brancher
+from jaxrl.seeds import derive_seed
 
 # Steps before the last chance. From far back a good agent nearly always survives, and at the last
 # chance it is already in trouble, so the verdict is read in between.

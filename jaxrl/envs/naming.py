@@ -65,7 +65,8 @@ def env_for(own: EnvSpec | None, env: EnvName | None, options: Mapping[str, Any]
     spec = env_spec(env, **options)
     if own is None or isinstance(env, EnvSpec):
         return spec
-    return env_spec(spec.in_place_of(own), **options)
+    moved = spec.in_place_of(own)
+    return spec if moved is spec else env_spec(moved, **options)
 
 
 def env_from_keywords(

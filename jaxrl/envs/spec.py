@@ -39,7 +39,11 @@ class EnvSpec(abc.ABC):
     family: ClassVar[str]
     acts_greedily: ClassVar[bool] = False  # Whether published scores take the policy's mode.
     lanes_per_worker: ClassVar[int] = 32
-    file_per_episode: ClassVar[bool] = False  # Short episodes share files.
+    file_per_episode: ClassVar[bool] = False  # Short episodes share files, and have no log.
+    plain_backend: ClassVar[str] = "auto"  # The one that `verify` replays on.
+    # Whether reaching `max_steps` is how episodes are meant to end, and so needs no warning.
+    ends_at_limit: ClassVar[bool] = True
+    ways_to_variety: ClassVar[str] = "A non-zero --temperature or --epsilon gives variety."
 
     if TYPE_CHECKING:  # A family may make each of these a field or a property.
 
@@ -137,6 +141,11 @@ class EnvSpec(abc.ABC):
         """Whether a seed and the actions decide an episode, as replaying and cloning need."""
         return True
 
+    @property
+    def num_starts(self) -> int | None:
+        """How many values `duplicate_key` takes, or None if every seed has its own start."""
+        return None
+
     def duplicate_key(self, seed: int) -> Hashable | None:
         """What an episode's start depends on, if many seeds give one start.
 
@@ -157,9 +166,19 @@ class EnvSpec(abc.ABC):
         return {}
 
     @property
+    def title(self) -> str:
+        """Its name in a heading."""
+        return self.id
+
+    @property
     def action_names(self) -> Sequence[str]:
         """A name for each discrete action, or each dimension of a continuous one."""
         return [str(number) for number in range(self.actions.size)]
+
+    @property
+    def observation_names(self) -> Sequence[str]:
+        """A name for each entry of an observation that is a vector, where those are known."""
+        return ()
 
     @property
     def rules(self) -> str:
@@ -188,7 +207,22 @@ class EnvSpec(abc.ABC):
         """
         return ()
 
-    def episode_facts(self, episode: "Episode") -> Mapping[str, float]:
+    def chance_score(self) -> float | None:
+        """A mean score at or below which play is about as good as random, if that is known."""
+        return None
+
+    def human_normalised(self, score: float) -> float | None:
+        """Put a score on the scale where random play is 0 and a human is 1.
+
+        Args:
+            score: In raw points.
+
+        Returns:
+            None where no human's score is published.
+        """
+        return None
+
+    def episode_facts(self, episode: "Episode") -> Mapping[str, Any]:
         """What a summary lists of an episode, beside its score and length.
 
         Args:
@@ -221,6 +255,33 @@ class EnvSpec(abc.ABC):
             The name of an array that is missing or wrong, if there is one.
         """
         return None
+
+    def log_differences(self, stored: Log, replayed: Log) -> Iterator[tuple[int, str, Any, Any]]:
+        """Compare an episode's action log with its replay's, for `verify`.
+
+        Args:
+            stored: The result's.
+            replayed: The replay's, which may have ended sooner.
+
+        Yields:
+            For each thing that differs: the first step, its name, and both values.
+        """
+        yield from ()
+
+    def readouts(self, episode: "Episode") -> Mapping[str, Sequence[str]]:
+        """What a video shows of an episode, beside its score and step.
+
+        Args:
+            episode: A finished one.
+
+        Returns:
+            For each of up to two labels, a text for the moment before each action.
+        """
+        return {}
+
+    def replayable(self) -> Self:
+        """This environment, or, if its observations need code that was not stored, a blind one."""
+        return self
 
     def moments(self, episode: "Episode", *, screens: bool = False) -> Iterator[Moment]:
         """Replay an episode's actions. It is refused at the first reward that differs.

@@ -11,8 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jaxrl.atari.protocol import PROTOCOLS
-from jaxrl.atari.recipe import RECIPES
+from jaxrl.envs import env_spec
 from jaxrl.errors import InputError
 
 Kind = Literal["nature", "dual-tvf", "impala", "recurrent"]
@@ -30,14 +29,14 @@ def write_seeded_agent(path: Path, game: str, kind: Kind = "nature") -> Path:
     from jaxrl.data.meaning import ValueMeaning
     from jaxrl.returns import spaced_horizons
 
-    protocol, recipe, dual = PROTOCOLS["envpool"], RECIPES["envpool"], kind == "dual-tvf"
+    env, dual = env_spec(game, protocol="envpool", recipe="envpool"), kind == "dual-tvf"
     horizons = tuple(spaced_horizons(128, 30_000)[0].tolist()) if dual else ()
     encoder = Impala() if kind == "impala" else Nature(512)
-    actions = len(protocol.action_codes(game))
+    actions = env.actions.size
     network: Any = ActorCritic(encoder, actions, len(horizons), dual=dual)
     if kind == "recurrent":
         network = ConvGru(actions)
-    observations = np.zeros((1, *recipe.observation_shape), np.uint8)
+    observations = np.zeros((1, *env.observation.shape), np.uint8)
     rng = np.random.default_rng(0)
 
     def draw(shape: Any) -> np.ndarray:
@@ -46,9 +45,9 @@ def write_seeded_agent(path: Path, game: str, kind: Kind = "nature") -> Path:
 
     shapes = jax.eval_shape(network.init, jax.random.key(0), observations, network.initial_carry(1))
     params = jax.tree.map(draw, shapes)
-    agent = Agent(network=network, params=params, name=f"seeded-{kind}", game=game, recipe=recipe)
+    agent = Agent(network=network, params=params, name=f"seeded-{kind}", env=env)
     meaning = ValueMeaning(horizons=horizons, reward_transform="sign")
-    save_agent(dataclasses.replace(agent, protocol=protocol, value_meaning=meaning), path)
+    save_agent(dataclasses.replace(agent, value_meaning=meaning), path)
     return path
 
 

@@ -11,8 +11,9 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.data.result import Result
 from jaxrl.errors import require
-from jaxrl.evaluation.plan import Plan, lanes_maker, plan_evaluation
+from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
 
@@ -54,14 +55,13 @@ class Evaluator:
         require(
             "output" not in settings, "a folder holds one set of weights; give output to a call"
         )
-        self._agent, self._settings = agent, {"samples": samples, **settings}
+        self._agent, self._settings = agent, EvaluationSettings.of(samples=samples, **settings)
         self._progress = progress
-        self._plan = plan = plan_evaluation(agent, **self._settings)
+        self._plan = plan = plan_evaluation(agent, self._settings)
         self._layout = _layout(agent.params)
         self._engine = Engine(Execution(device=device, workers=workers, envs=envs))
         count = len(plan.episodes_to_play(range(samples)))
-        make_lanes = lanes_maker(plan.setup, plan.backend)
-        self._engine.prepare(plan.agent, make_lanes, count, plan.detail, plan.setup.precision)
+        self._engine.prepare(plan.agent, plan.make_lanes, count, plan.detail, plan.setup.precision)
 
     def __call__(self, params: Any = None, *, output: files.PathLike | None = None) -> Result:
         """Play the episodes with these weights.
@@ -81,7 +81,7 @@ class Evaluator:
             plan = _with_params(self._plan, params)
         else:
             agent = dataclasses.replace(self._agent, params=params)
-            plan = plan_evaluation(agent, output=output, **self._settings)
+            plan = plan_evaluation(agent, self._settings, output=output)
             if plan.setup.network_sha256 != self._plan.setup.network_sha256:
                 # Weights outside `params` have changed, and the old ones were compiled in.
                 self._engine.close()

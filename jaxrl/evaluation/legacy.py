@@ -46,7 +46,11 @@ def write_legacy_files(
 ) -> None:
     """`return_samples(episode index)` gives the multiverse's returns, [M, steps], by step."""
     episodes_path, summary_path = legacy_paths(output)
-    with files.atomic_path(episodes_path) as temporary, gzip.open(temporary, "wb", 1) as stream:
+    with (
+        files.atomic_path(episodes_path) as temporary,
+        temporary.open("wb") as file,
+        gzip.GzipFile(f"{episodes_path.stem}.{files.SIGNATURE}", "wb", 1, file) as stream,
+    ):
         stream.write(pickle.PROTO + bytes([_PROTOCOL]) + pickle.EMPTY_LIST)
         for episode in result.episodes:
             entry = _entry(episode, result.setup.value_meaning, return_samples(episode.index))
@@ -55,15 +59,16 @@ def write_legacy_files(
             stream.write(buffer.getbuffer()[2:-1])
             stream.write(pickle.APPEND)
         stream.write(pickle.STOP)
-    rows = result.summary["episodes"]
+    rows = result.parts.scores.episodes
     summary = {
-        "episode_lengths": [row["length"] for row in rows],
-        "episode_scores": [row["score"] for row in rows],
-        "noops": [row["noops"] for row in rows],
+        "episode_lengths": [row.length for row in rows],
+        "episode_scores": [row.score for row in rows],
+        "noops": [row.noops or 0 for row in rows],
         "hostname": socket.gethostname(),
     }
     with files.atomic_path(summary_path) as temporary:
-        temporary.write_bytes(pickle.dumps(summary, _PROTOCOL))
+        # A pickle's reader stops at its end, and never sees what follows.
+        temporary.write_bytes(pickle.dumps(summary, _PROTOCOL) + files.SIGNATURE.encode())
 
 
 def _entry(

@@ -1,222 +1,226 @@
 """What an evaluation will play, checked before anything is played."""
 
 import dataclasses
-import inspect
-import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Sequence
+from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
-from jaxrl.atari.games import rom_hash, split_suffix
-from jaxrl.atari.lanes import AtariLanes, Backend, choose_backend, slowness_notice
-from jaxrl.atari.protocol import PROTOCOLS, Protocol, override, protocol_name
-from jaxrl.atari.randomness import SeededRandomness
-from jaxrl.atari.recipe import Recipe
-from jaxrl.atari.stored_rules import keep_stored_rules
-from jaxrl.data.episode import Setup
 from jaxrl.data.result import expand_horizons
-from jaxrl.errors import InputError, prefixed, require, unknown
+from jaxrl.data.setup import Setup, crc32, is_result, read_setup
+from jaxrl.envs import Discrete, EnvSpec
+from jaxrl.envs.atari import AtariSpec, ProtocolNames, suffix_notice
+from jaxrl.envs.naming import env_for, env_spec
+from jaxrl.envs.spec import Unnamed
+from jaxrl.errors import require
+from jaxrl.evaluation.settings import DEFAULT_SEED, EvaluationSettings
 from jaxrl.lanes import Lanes
-from jaxrl.rollout.tasks import Detail, Task, derive_seed
-from jaxrl.settings import from_plain, to_plain
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.player import Player
+from jaxrl.rollout.tasks import Detail, Task
+from jaxrl.settings import to_plain, with_unstored
 
-MAX_SAMPLES = 1_000_000
+
+@dataclasses.dataclass(frozen=True)
+class LanesMaker:
+    """Opens lanes. Two of these are equal if their lanes are alike, so an engine can keep them."""
+
+    env: EnvSpec
+    backend: str = "auto"
+
+    def __call__(self, num_lanes: int, *, threads: int = 1) -> Lanes:
+        return self.env.open(num_lanes, threads=threads, backend=self.backend)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Plan:
-    agent: Agent  # With the game, protocol and action rule that it will play under.
+    agent: Agent  # With the environment and the action rule that it will play under.
     setup: Setup
     samples: int
-    backend: Backend
+    backend: str
     eval_horizons: str
-    protocol_name: str | None
-    protocol_base: str | None = None  # The named protocol that single rules were changed from.
+    protocol: ProtocolNames
     warnings: tuple[str, ...]
+    was_capped: bool  # The user has cut episodes shorter than the environment does.
     prefer_cpu: bool = False  # The device `auto` stays on the CPU, as the stored episodes did.
 
     def task(self, index: int) -> Task:
-        return Task(index=int(index), seed=derive_seed(self.setup.seed, int(index)))
+        return Task(index=int(index), seed=self.setup.env.episode_seed(self.setup.seed, int(index)))
 
     @property
     def is_deterministic(self) -> bool:
-        """Whether, once the opening no-ops are over, no luck and no draw can affect play."""
-        setup, rules = self.setup, self.setup.protocol
-        redraws = rules.restart_each_life and rules.fire == "frame"
-        return not (
-            setup.temperature
-            or setup.epsilon
-            or rules.sticky_probability
-            or (rules.max_frame_skip or 0) > rules.frame_skip
-            or (redraws and rules.max_noops > rules.min_noops)
-        )
+        """Whether, once an episode has started, no luck and no draw can affect play."""
+        agent, env = self.agent, self.setup.env
+        return not (agent.temperature or agent.epsilon or agent.needs_keys or env.has_luck)
 
     @property
     def detail(self) -> Detail:
         return "values" if self.setup.value_meaning else "policy"
 
     @property
-    def cloning_lanes(self) -> Callable[..., Lanes]:
-        """Opens lanes to branch on. EnvPool cannot clone, so another backend stands in for it."""
-        return lanes_maker(self.setup, "auto" if self.backend == "envpool" else self.backend)
+    def make_lanes(self) -> LanesMaker:
+        return LanesMaker(self.setup.env, self.backend)
 
-    def noops(self, index: int) -> int:
-        """The episode's opening no-ops. If play is deterministic, they decide all the rest."""
-        return SeededRandomness(self.setup.protocol, self.task(index).seed).noops(0)
+    @property
+    def cloning_lanes(self) -> LanesMaker:
+        """Opens lanes to branch on. EnvPool's Atari cannot clone, so another backend stands in."""
+        env = self.setup.env
+        require(env.repeats, f"{env.id} does not repeat from its seed, so it cannot be cloned")
+        stand_in = self.backend == "envpool"
+        return LanesMaker(env, env.choose_backend("auto") if stand_in else self.backend)
+
+    def player(self, engine: Engine) -> Player:
+        """The agent on lanes that can be cloned."""
+        lanes, precision = self.cloning_lanes, self.setup.precision
+        return Player(agent=self.agent, make_lanes=lanes, engine=engine, precision=precision)
+
+    def duplicate_key(self, index: int) -> Hashable:
+        """If play is deterministic, episodes with one key are identical."""
+        return self.setup.env.duplicate_key(self.task(index).seed)
 
     def episodes_to_play(self, indices: Sequence[int]) -> Sequence[int]:
         """`indices`, less those that are provably identical to an earlier one."""
-        if not self.is_deterministic:
+        num_starts = self.setup.env.num_starts
+        if num_starts is None or not self.is_deterministic:
             return indices
-        rules, first_by_noops = self.setup.protocol, dict[int, int]()
+        first_by_key: dict[Hashable, int] = {}
         for index in map(int, indices):
-            first_by_noops.setdefault(self.noops(index), index)
-            if len(first_by_noops) > rules.max_noops - rules.min_noops:
-                break  # Every count has been seen.
-        return list(first_by_noops.values())
-
-
-@dataclasses.dataclass(frozen=True)
-class _AtariGame:
-    """Opens lanes. Two of these are equal if their lanes are alike, so an engine can keep them."""
-
-    game: str
-    protocol: Protocol
-    recipe: Recipe
-    backend: Backend
-
-    def __call__(self, num_lanes: int, *, threads: int = 1) -> Lanes:
-        rules = self.game, self.protocol, self.recipe
-        return AtariLanes(*rules, num_lanes, backend=self.backend, threads=threads)
-
-
-def lanes_maker(setup: Setup, backend: str = "auto") -> Callable[..., Lanes]:
-    return _AtariGame(setup.game, setup.protocol, setup.recipe, _backend(backend, setup))
+            first_by_key.setdefault(self.duplicate_key(index), index)
+            if len(first_by_key) == num_starts:
+                break
+        return list(first_by_key.values())
 
 
 def plan_evaluation(
-    agent: Agent,
-    *,
-    samples: int = 64,
-    seed: int = 1,
-    output: files.PathLike | None = None,
-    game: str | None = None,
-    protocol: Protocol | str | None = None,
-    rules: dict[str, Any] | None = None,
-    max_steps: int | None = None,
-    temperature: float | None = None,
-    epsilon: float | None = None,
-    values: bool = True,
-    eval_horizons: str | Sequence[int] = "debug",
-    backend: str = "auto",
-    precision: str = "float32",
-    **more_rules: Any,
+    agent: Agent, settings: EvaluationSettings, *, output: files.PathLike | None = None
 ) -> Plan:
-    """`rules` overrides single settings of the protocol. `evaluate_agent` explains the rest."""
-    rules = {**(rules or {}), **{name: _rule(name, value) for name, value in more_rules.items()}}
-    require(1 <= samples <= MAX_SAMPLES, f"samples must be from 1 to 1,000,000, got {samples}")
-    require(0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
-    if precision not in ("float32", "bfloat16"):
-        raise unknown("precision", precision, ("float32", "bfloat16"))
-    if agent.recipe is None:
-        raise InputError(f"{agent.name} is not an Atari agent: it has no observation recipe")
+    """Settle each setting. It comes from the user, or the folder `output`, or else the agent."""
+    folder = None if output is None else Path(output).expanduser()
+    stored = read_setup(folder) if folder and is_result(folder) else None
+    own_crc32 = crc32(to_plain([agent.env, agent._temperature, agent.epsilon, agent.value_meaning]))
+    # What the user wrote into an agent was given as much as a flag is, so it does not yield.
+    from_file = settings.agent_from_file or getattr(agent, "as_loaded", False)
+    kept = stored if stored and (from_file or stored.own_settings_crc32 == own_crc32) else None
 
-    if not isinstance(eval_horizons, str):
-        eval_horizons = ",".join(map(str, np.ravel(eval_horizons)))
-    name = protocol_name(protocol) if isinstance(protocol, str) else None
-    protocol = PROTOCOLS[name or ""] if isinstance(protocol, str) else protocol
-    base = protocol or agent.protocol or PROTOCOLS["dqn_zoo"]
-    protocol, recipe = keep_stored_rules(output, base, agent.recipe)
-    protocol = override(protocol, rules or {})
-    if max_steps is not None:
-        require(max_steps >= 1, f"an episode needs at least one step, got a cap of {max_steps}")
-        if max_steps < protocol.max_steps:
-            protocol = dataclasses.replace(protocol, step_cap=max_steps)
+    named = _named_env(agent, settings)
+    before = _resumed_env(named, settings, kept)
+    if stored and isinstance(before, AtariSpec):
+        before = before.counted_like(stored.env)
+    _require_id(before, agent.name)
+    # An environment that was made from its name has its options already.
+    has_options = before == named and named is not agent.env and settings.game is None
+    env = before if has_options else env_spec(before, **settings.env_options)
+    env = env if settings.max_steps is None else env.capped(settings.max_steps)
+    backend = env.choose_backend(settings.backend)
+
+    meaning = agent.value_meaning
+    if kept and kept.value_meaning:
+        meaning = dataclasses.replace(
+            kept.value_meaning, assumed=meaning.assumed if meaning else ()
+        )
+    temperature = _first(settings.temperature, kept and kept.temperature)
+    changes: dict[str, Any] = {} if temperature is None else {"temperature": float(temperature)}
     agent = dataclasses.replace(
-        agent,
-        game=game or agent.game,
-        protocol=protocol,
-        recipe=recipe,
-        temperature=float(agent.temperature if temperature is None else temperature),
-        epsilon=float(agent.epsilon if epsilon is None else epsilon),
+        _fit_actions(agent, env),
+        env=env,
+        epsilon=float(_first(settings.epsilon, (kept or agent).epsilon)),
+        value_meaning=meaning,
+        **changes,
     )
-    if agent.game is None:
-        raise InputError(f"{agent.name} does not say which game it plays; name one with --game")
-    rom_id = agent.game
-    protocol.check_game(rom_id)
-    agent = _fit_actions(agent, rom_id, protocol)
-    expand_horizons(eval_horizons, agent.value_meaning)
+    _check_fit(agent)
+    expand_horizons(str(settings.eval_horizons), meaning)
+    values = _first(settings.values, not stored or stored.value_meaning is not None)
+    recorded = meaning if values and getattr(agent, "gives_values", True) else None
     setup = Setup(
-        game=rom_id,
-        rom_sha256=rom_hash(rom_id),
-        protocol=protocol,
-        recipe=recipe,
-        seed=int(seed),
+        env=env,
+        fingerprint=env.fingerprint(),
+        seed=int(_first(settings.seed, stored.seed if stored else DEFAULT_SEED)),
         agent_sha256=agent.sha256,
         network_sha256=agent.network_sha256,
-        temperature=agent.temperature,
+        temperature=float(agent.temperature),
         epsilon=agent.epsilon,
-        precision=precision,
-        value_meaning=agent.value_meaning if values else None,
+        precision=_first(settings.precision, stored.precision if stored else "float32"),
+        value_meaning=recorded and dataclasses.replace(recorded, assumed=()),
+        own_settings_crc32=own_crc32,
     )
-    base_name = name or base.name
-    name = name if name and PROTOCOLS[name] == protocol else protocol.name  # Rules may have two.
+    names = ProtocolNames.of(env, before, settings.env_options.get("protocol"))
     return Plan(
         agent=agent,
         setup=setup,
-        samples=int(samples),
-        backend=_backend(backend, setup),
-        eval_horizons=eval_horizons,
-        protocol_name=name,
-        protocol_base=base_name,
+        samples=int(settings.samples),
+        backend=backend,
+        eval_horizons=str(settings.eval_horizons),
+        protocol=names,
+        was_capped=env.max_steps < (named if named.id == env.id else before).max_steps,
         warnings=(
             *agent.warnings,
-            *_suffix_warning(game or "", name),
-            *slowness_notice(backend, setup.game),
+            *suffix_notice(settings.game or settings.env, names.name),
+            *env.notices(settings.backend),
         ),
     )
 
 
-def _rule(name: str, value: Any) -> Any:
-    """A keyword that is not one of `plan_evaluation`'s own must be a field of `Protocol`."""
-    kinds = typing.get_type_hints(Protocol)
-    if name not in kinds:
-        raise unknown(
-            "keyword", name, [*kinds, *inspect.getfullargspec(plan_evaluation).kwonlyargs]
+def _first(given: Any, otherwise: Any) -> Any:
+    return otherwise if given is None else given
+
+
+def _named_env(agent: Agent, settings: EvaluationSettings) -> EnvSpec:
+    if settings.game is not None:
+        return env_for(agent.env, AtariSpec.named(settings.game, {}).id, {})
+    if settings.env is None or settings.env == agent.env.id:
+        return agent.env
+    return env_for(agent.env, settings.env, settings.env_options)
+
+
+def _resumed_env(named: EnvSpec, settings: EvaluationSettings, kept: Setup | None) -> EnvSpec:
+    """The folder's environment, unless the user has named another or given a whole spec."""
+    if kept is None or isinstance(settings.env, EnvSpec):
+        return named
+    is_given = settings.env is not None or settings.game is not None
+    return named if is_given and kept.env.id != named.id else with_unstored(kept.env, named)
+
+
+def _require_id(env: EnvSpec, name: str) -> None:
+    if isinstance(env, AtariSpec):
+        require(env.id, f"{name} does not say which game it plays; name one with --game")
+    require(
+        not isinstance(env, Unnamed),
+        f"{name} does not say which environment it plays; name one with --env",
+    )
+
+
+def _fit_actions(agent: Agent, env: EnvSpec) -> Agent:
+    """Refuse an environment of another shape than the agent's own. The random agent suits any."""
+    if isinstance(agent.network, Uniform) and isinstance(env.actions, Discrete):
+        return dataclasses.replace(agent, env=env, network=Uniform(env.actions.size))
+    own = agent.env
+    if not isinstance(own, Unnamed) and own.id != env.id:
+        made_for = f"{agent.name} was made for {own.id or 'Atari'}"
+        require(
+            own.observation.shape == env.observation.shape,
+            f"{made_for}, with observations of shape {own.observation.shape}, and {env.id} has "
+            f"{env.observation.shape}",
         )
-    with prefixed(name):
-        return from_plain(kinds[name], to_plain(value))
-
-
-def _fit_actions(agent: Agent, game: str, protocol: Protocol) -> Agent:
-    offered = len(protocol.action_codes(game))
-    if isinstance(agent.network, Uniform):
-        agent = dataclasses.replace(agent, network=Uniform(offered))
-    agent.check()
-    if agent.num_actions != offered:
-        other = dataclasses.replace(protocol, full_action_space=not protocol.full_action_space)
-        fix = f"; try --full-action-space {str(other.full_action_space).lower()}"
-        raise InputError(
-            f"{agent.name} has {agent.num_actions} actions, but {game} has {offered} under this "
-            f"protocol{fix if len(other.action_codes(game)) == agent.num_actions else ''}"
+        require(
+            own.actions.array == env.actions.array,
+            f"{made_for}, with {own.actions}, and {env.id} has {env.actions}",
         )
     return agent
 
 
-def _backend(choice: str, setup: Setup) -> Backend:
-    return choose_backend(choice, setup.game, setup.protocol, setup.recipe)
-
-
-def _suffix_warning(game: str, name: str | None) -> tuple[str, ...]:
-    suffix = split_suffix(game)[1]
-    if not suffix:
-        return ()
-    rules = f"the {name} protocol" if name else "the protocol shown"
-    return (
-        f"The suffix {suffix} in {game} does not set the rules. These scores are under {rules}; "
-        "choose others with --protocol.",
+def _check_fit(agent: Agent) -> None:
+    agent.check()
+    env, count = agent.env, agent.num_actions
+    require(
+        count == env.actions.size,
+        f"{agent.name} has {count} actions, but {env.id} has {env.actions.size}"
+        + (env.advice_on_actions(count) if isinstance(env, AtariSpec) else ""),
     )
+    if not isinstance(env.actions, Discrete):
+        require(agent.temperature >= 0, "continuous actions take a temperature of 0 or more")
+        require(
+            env.actions.is_bounded or not (agent.epsilon or agent.bounds == "tanh"),
+            f"the actions of {env.id} have no bounds, which epsilon and tanh need",
+        )

@@ -19,7 +19,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.ticker import EngFormatter, Formatter, FuncFormatter, LogFormatter
 
 from jaxrl.errors import require
-from jaxrl.files import PathLike, atomic_path
+from jaxrl.files import SIGNATURE, PathLike, atomic_path
 
 # Okabe and Ito's colours, which stay apart under the common colour-vision deficiencies. Their
 # yellow, too pale on white, gives way to Paul Tol's indigo.
@@ -30,9 +30,9 @@ SIZE = (6.4, 4.0)  # Inches.
 
 # Without dates, the same figure gives the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {
-    ".png": {},
-    ".pdf": {"CreationDate": None},
-    ".svg": {"Date": None},
+    ".png": {"Comment": SIGNATURE},
+    ".pdf": {"CreationDate": None, "Keywords": SIGNATURE},
+    ".svg": {"Date": None, "Description": SIGNATURE},
 }
 _STYLE = {
     # A run called `a_$1_$2` is a name, not a formula.

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxrl.errors import require
-from jaxrl.files import PathLike, atomic_path
+from jaxrl.files import SIGNATURE, PathLike, atomic_path
 
 SUFFIXES = (".mp4", ".gif")
 MAX_SIDE = 8192
@@ -28,6 +28,8 @@ _H264 = (
     "-colorspace smpte170m -color_primaries bt709 -color_trc iec61966-2-1 -color_range tv"
 )
 _LOSSLESS = "-preset ultrafast -qp 0 -movflags +faststart"
+_SIGNED = ["-metadata", f"comment={SIGNATURE}"]
+_GIF_COMMENT = b"\x21\xfe" + bytes([len(SIGNATURE)]) + SIGNATURE.encode() + b"\0"
 
 
 def check_video(path: PathLike, fps: float) -> None:
@@ -71,7 +73,7 @@ class VideoWriter:
                 fps=self.fps,
                 codec="libx264rgb" if self._gif else "libx264",
                 pixelformat="rgb24" if self._gif else "yuv420p",
-                output_params=(_LOSSLESS if self._gif else _H264).split(),
+                output_params=(_LOSSLESS if self._gif else _H264).split() + _SIGNED,
                 quality=None,
                 macro_block_size=1,
                 ffmpeg_log_level="quiet",
@@ -129,6 +131,9 @@ class VideoWriter:
             command = [imageio_ffmpeg.get_ffmpeg_exe(), "-nostdin", "-y", *map(str, arguments)]
             if subprocess.run(command, capture_output=True).returncode:
                 raise self._failure()
+        with self._partial.open("r+b") as file:  # The comment goes before the closing semicolon.
+            file.seek(-1, os.SEEK_END)
+            file.write(_GIF_COMMENT + b";")
 
     def _failure(self) -> RuntimeError:
         return RuntimeError(f"ffmpeg failed while writing {self.path}; is the disk full?")

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxrl import files, stats
-from jaxrl.atari.games import resolve_game
-from jaxrl.atari.protocol import Protocol
-from jaxrl.atari.stored_rules import without_corrections
-from jaxrl.data import result as stored
+from jaxrl.data import format_1
+from jaxrl.data.result import Result, load_result
+from jaxrl.data.setup import FORMAT, SETTINGS
+from jaxrl.data.summary import SUMMARY
+from jaxrl.envs import EnvSpec
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
 from jaxrl.report.runs import Curve
 from jaxrl.report.tidy import Reading, tidy
@@ -18,56 +20,73 @@ from jaxrl.settings import from_plain, to_plain
 from jaxrl.stats.sample import t_critical
 from jaxrl.training import logs
 
+_NO_SETTING = ("format", "env", "fingerprint", "seed")
 _TRAINING_SCORE, _MILESTONE_SCORE = "Performance/train", "Performance/milestone"
 
 
 def read_result(folder: Path) -> Reading:
     """The episodes of one evaluation."""
-    result = stored.load_result(folder)
+    result = load_result(folder)
     setup, scores = result.setup, result.scores
-    audit = result.summary.get("audit", {})
+    audit = result.parts.additions.audit or {}
+    cut_short = not setup.env.ends_at_limit or any("by a cap" in text for text in result.warnings)
     cautions = audit.get("warnings", ())
     facts = {
         "folder": folder,
         "origin": _origin(result),
         "identity": f"weights {setup.agent_sha256[:16]}",
-        "protocol": to_plain(setup.protocol),
+        "protocol": _rules(setup.env),
         "settings": {
             "temperature": setup.temperature,
             "epsilon": setup.epsilon,
             "precision": setup.precision,
-            **to_plain(without_corrections(setup.recipe)),
+            **_pixels(setup.env),
         },
         "episode_ids": tuple((setup.seed, index) for index in range(len(scores))),
-        "truncated": any(row.get("truncated") for row in result.summary["episodes"]),
+        "truncated": any(row.truncated for row in result.parts.scores.episodes) and cut_short,
         "warnings": (*result.warnings, *(f"in its audit: {text}" for text in cautions)),
         "audit": audit,
         "plots": tuple(sorted(folder.glob("[!.]*.png"))),
     }
     return Reading(
-        points=tidy(game=setup.game, episode=np.arange(len(scores)), score=scores),
+        points=tidy(game=setup.env.id, episode=np.arange(len(scores)), score=scores),
         place=str(folder),
         read_as="jaxrl results; agents are named after their checkpoints",
         facts=facts,
     )
 
 
-def _origin(result: stored.Result) -> tuple[str, ...]:
+def _rules(env: EnvSpec) -> dict[str, Any]:
+    """Whether wraps were corrected sets no runs apart: a result that had one says so itself."""
+    if not isinstance(env, AtariSpec):
+        return {"name": env.rules}
+    return to_plain(env.protocol) | {"correct_score_wraps": True}
+
+
+def _pixels(env: EnvSpec) -> dict[str, Any]:
+    """Less what makes no difference to the pictures of the 57 standard games."""
+    if not isinstance(env, AtariSpec):
+        return {}
+    rows = None if env.recipe.rows == (0, 210) else env.recipe.rows
+    return to_plain(env.seen_as(rows=rows, odd_greys=False).recipe)
+
+
+def _origin(result: Result) -> tuple[str, ...]:
     """The checkpoint's path, or else the name its author gave the agent, or else the folder."""
-    agent = result.summary.get("agent")
-    for field in ("source", "name"):
-        text = agent.get(field) if isinstance(agent, dict) else None
-        if isinstance(text, str) and text not in ("", "agent"):
+    agent = result.parts.played.agent
+    for text in (agent.source, agent.name):
+        if text and text != "agent":
             return Path(text[:4096]).parts
     return result.folder.resolve().parts
 
 
 def is_training_run(folder: Path) -> bool:
-    """Whether `jaxrl train` wrote this folder. The studies' folders have no protocol."""
-    if not ((folder / logs.LOG_NAME).is_file() and (folder / stored.SETTINGS).is_file()):
+    """Whether `jaxrl train` wrote this folder. The studies' folders have other settings."""
+    if not ((folder / logs.LOG_NAME).is_file() and (folder / SETTINGS).is_file()):
         return False
     try:
-        return {"game", "protocol"} <= files.read_json(folder / stored.SETTINGS).keys()
+        keys = format_1.upgraded(files.read_json(folder / SETTINGS)).keys()
+        return {"env", "rollout_steps", "tvf"} <= keys
     except ValueError:
         return True  # Reading it will say what is wrong.
 
@@ -81,19 +100,21 @@ def read_training_run(folder: Path) -> Reading:
 
 
 def _read_training_run(folder: Path) -> Reading:
-    settings = files.read_json(folder / stored.SETTINGS)
-    files.check_format(settings.get("format"), logs.FORMAT, folder / stored.SETTINGS)
-    require(settings["game"], "it was not trained on an Atari game")
-    game, log = resolve_game(settings["game"]), logs.read_log(folder)
+    settings = files.read_json(folder / SETTINGS)
+    files.check_format(settings.get("format"), FORMAT, folder / SETTINGS)
+    settings = format_1.upgraded(settings)
+    env = from_plain(EnvSpec, settings["env"])
+    require(env.id, "it was trained on lanes of the user's own, which have no name")
+    game, log = env.id, logs.read_log(folder)
     milestones = _milestones(folder, log)
     rows = [(row["step"], row.get(_TRAINING_SCORE)) for row in log]
     played = np.array([row for row in rows if row[1] is not None], float)
-    protocol = to_plain(from_plain(Protocol, settings["protocol"]))
+    protocol = _rules(env)
     facts: dict[str, Any] = {
         "folder": folder,
         "origin": folder.resolve().parts,
         "protocol": protocol,
-        "settings": {k: v for k, v in settings.items() if k not in ("game", "protocol", "seed")},
+        "settings": {k: v for k, v in settings.items() if k not in _NO_SETTING} | _pixels(env),
     }
     if not milestones:
         require(len(played), "it has scored no milestone and finished no game yet")
@@ -153,8 +174,8 @@ def _milestones(folder: Path, log: list[dict[str, Any]]) -> list[dict[str, Any]]
         for row in log
         if row.get(_MILESTONE_SCORE) is not None
     }
-    if (folder / stored.SUMMARY).is_file():
-        rows = files.read_json(folder / stored.SUMMARY)["milestones"]
+    if (folder / SUMMARY).is_file():
+        rows = files.read_json(folder / SUMMARY)["milestones"]
         found |= {row["step"]: row for row in rows if row["samples"]}
     return [found[step] for step in sorted(found)]
 

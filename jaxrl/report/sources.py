@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from jaxrl import files
-from jaxrl.data import result as stored
+from jaxrl.data.setup import SETTINGS, is_result
+from jaxrl.data.summary import SUMMARY
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.sweep import settings as sweeps
 from jaxrl.files import PathLike
@@ -75,7 +76,7 @@ def read_sources(
 
 
 def _stands_for_its_folder(path: Path) -> bool:
-    ours = path.name in (stored.SUMMARY, LOG_NAME) and (path.parent / stored.SETTINGS).exists()
+    ours = path.name in (SUMMARY, LOG_NAME) and (path.parent / SETTINGS).exists()
     return path.is_file() and (ours or logs.EVENTS in path.name or _is_zoo_run([path.name]))
 
 
@@ -174,6 +175,6 @@ def _is_zoo_run(names: Sequence[str]) -> bool:
 
 def _may_be_result(folder: Path) -> bool:
     try:
-        return stored.is_result(folder)
+        return is_result(folder)
     except (ValueError, OSError):
         return True  # Reading it will say what is wrong.

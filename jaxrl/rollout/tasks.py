@@ -10,11 +10,18 @@ from jaxrl.data.episode import Episode
 from jaxrl.lanes import Log
 from jaxrl.seeds import derive_seed
 
-__all__ = ["BranchPoint", "Detail", "Played", "Task", "derive_seed"]
+__all__ = ["BranchPoint", "Detail", "Played", "State", "Task", "derive_seed"]
 
 # What to keep of each step, beside actions, rewards and lost lives: nothing; probabilities, state
-# hashes and the action log; or those and the values.
-Detail = Literal["rewards", "policy", "values"]
+# hashes and the action log; those and the values; or all that and the network's raw outputs.
+Detail = Literal["rewards", "policy", "values", "logits"]
+
+
+class State(NamedTuple):
+    """The moment of an episode just before the action of this step."""
+
+    episode: int
+    step: int
 
 
 class BranchPoint(NamedTuple):

@@ -3,7 +3,7 @@
 from jaxrl.stats.comparisons import PairedComparison, paired_comparison, probability_of_improvement
 from jaxrl.stats.intervals import Estimate, aggregates, bootstrap, performance_profile
 from jaxrl.stats.metrics import iqm, mean, median, optimality_gap
-from jaxrl.stats.sample import SampleMean, sample_mean
+from jaxrl.stats.sample import SampleMean, SampleMedian, sample_mean, sample_median
 from jaxrl.stats.scores import (
     SUITES,
     atari5_estimate,
@@ -17,6 +17,7 @@ __all__ = [
     "Estimate",
     "PairedComparison",
     "SampleMean",
+    "SampleMedian",
     "aggregates",
     "atari5_estimate",
     "bootstrap",
@@ -30,5 +31,6 @@ __all__ = [
     "probability_of_improvement",
     "record_normalised",
     "sample_mean",
+    "sample_median",
     "suite_games",
 ]

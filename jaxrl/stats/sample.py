@@ -1,4 +1,4 @@
-"""The mean of one sample, with its standard error and Student-t interval."""
+"""The mean and the median of one sample, with their intervals."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from jaxrl.errors import require
 
 _Z = 1.959963984540054  # The normal distribution's 97.5% point.
+_FEWEST_TO_JUDGE = 8
 
 
 class SampleMean(NamedTuple):
@@ -46,6 +47,57 @@ def sample_mean(values: ArrayLike) -> SampleMean:
     stderr = float(sample.std(ddof=1)) / math.sqrt(size)
     half = t_critical(size - 1) * stderr
     return SampleMean(mean, stderr, (mean - half, mean + half), size)
+
+
+class SampleMedian(NamedTuple):
+    """A median, and an interval that covers it at least 95% of the time for any distribution.
+
+    Fewer than six observations give no such interval, so `ci95` is then None.
+    """
+
+    median: float
+    ci95: tuple[float, float] | None
+
+
+def sample_median(values: ArrayLike) -> SampleMedian:
+    """The median of independent observations. Unlike the mean's, its interval holds under skew.
+
+    Args:
+        values: [N] finite numbers.
+
+    Returns:
+        The median, and two of the observations as its interval.
+
+    Example:
+        >>> sample_median([3, 1, 4, 1, 5, 900])
+        SampleMedian(median=3.5, ci95=(1.0, 900.0))
+    """
+    ordered = np.sort(np.asarray(values, dtype=float))
+    require(ordered.ndim == 1 and ordered.size, "expected a list of at least one value")
+    require(np.isfinite(ordered).all(), "the values must be finite")
+    # The count of observations below the true median is binomial, with a chance of one half.
+    size, counts = ordered.size, np.arange(1, ordered.size + 1)
+    log_choices = np.append(0, np.cumsum(np.log((size + 1 - counts) / counts)))
+    rank = int(np.sum(np.cumsum(np.exp(log_choices - size * math.log(2))) <= 0.025))
+    interval = (float(ordered[rank - 1]), float(ordered[-rank])) if rank else None
+    return SampleMedian(float(np.median(ordered)), interval)
+
+
+def outsized(values: np.ndarray) -> np.ndarray:
+    """Which few values, if any, the mean rests on. It is true for at most a twentieth of them.
+
+    They lie on one side, hold most of the variance, and move the mean by 3% or more. A normal
+    sample has such values about once in a hundred times.
+    """
+    size, gaps = len(values), values - values.mean()
+    few = np.zeros(size, bool)
+    if size < _FEWEST_TO_JUDGE or not gaps.any():
+        return few
+    outward = gaps * np.sign(np.sum(gaps**3))
+    few[np.argsort(outward)[-max(size // 20, 1) :]] = True
+    share = np.sum(gaps[few] ** 2) / np.sum(gaps**2)
+    moves = abs(gaps[~few].mean()) >= 0.03 * abs(values.mean())
+    return few & (share > 0.5 + 2 / size and moves)
 
 
 @functools.lru_cache(maxsize=256)

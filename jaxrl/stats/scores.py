@@ -54,6 +54,12 @@ def suite_games(suite: str) -> list[str]:
     return list(_column("human", "human") if suite == "atari-57" else _subsets()[suite])
 
 
+def random_and_human(game: str) -> tuple[float, float] | None:
+    """The published scores of random play and of the human tester, if the game has them."""
+    humans = _column("human", "human")
+    return (_column("human", "random")[game], humans[game]) if game in humans else None
+
+
 def human_normalised(game: str, score: ArrayLike) -> Any:
     """(score − random) / (human − random), so that 1 is the human tester.
 

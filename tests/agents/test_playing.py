@@ -132,7 +132,7 @@ def test_own_preprocessing_gives_what_the_same_recipe_gives(tmp_path):
 
     stored = jaxrl.load_result(tmp_path).episodes[0]
     np.testing.assert_array_equal(stored.state_hashes, want.state_hashes)
-    assert want.life_lost.any() and stored.setup.recipe == recipe
+    assert want.life_lost.any() and stored.setup.env.recipe == recipe
     with pytest.raises(ValueError, match="stores only its fingerprint"):
         next(stored.moments())
     first = next(stored.moments("sb3")).observation

@@ -12,6 +12,7 @@ from jaxrl.audit.truth import FOREVER, earliest_cut
 from jaxrl.data.episode import Episode
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.player import Player
 from jaxrl.rollout.tasks import Task, derive_seed
 from tests import toys
 
@@ -50,11 +51,9 @@ def explore(engine, agent, *, episodes, states, branches, seed=0, firsts=(None,)
     played = play(engine, agent, episodes, seed)
     chosen, store = choose_states(np.full(episodes, toys.DAYS), states, seed), MemoryStore(branches)
     multiverse = Multiverse(
-        agent=agent,
+        player=Player(agent=agent, make_lanes=toys.Weather, engine=engine),
         meaning=agent.value_meaning,
         episodes=played,
-        make_lanes=toys.Weather,
-        engine=engine,
     )
     multiverse.grow([(state, first) for state in chosen for first in firsts], store)
     return agent.value_meaning, played, chosen, store
@@ -158,7 +157,7 @@ def test_the_worst_policy_has_the_known_regret(engine):
 
 def test_noise_between_equal_actions_does_not_look_like_regret():
     from jaxrl.audit import blunders
-    from jaxrl.audit.store import State
+    from jaxrl.rollout.tasks import State
 
     noise = np.random.default_rng(0).normal(size=(300, 6, 8))
     moments = [blunders.judge(State(n // 3, n), 0, q, q) for n, q in enumerate(noise)]

@@ -7,7 +7,6 @@ from PIL import Image
 import jaxrl
 from jaxrl.agents.networks.recurrent import ConvGru
 from jaxrl.atari import PROTOCOLS
-from jaxrl.evaluation.plan import lanes_maker, plan_evaluation
 from jaxrl.evaluation.run import play_episodes
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
@@ -64,14 +63,12 @@ def test_a_branch_of_a_recurrent_agent_with_the_originals_draws_is_the_original(
     network = ConvGru(6, 8, (2, 2, 2))
     params, meaning = toys.random_params(network, (4, 84, 84)), jaxrl.ValueMeaning()
     agent = dataclasses.replace(agent, network=network, params=params, value_meaning=meaning)
-    plan = plan_evaluation(agent, max_steps=90)
+    plan = toys.plan(agent, max_steps=90)
     with Engine(Execution(workers=0, envs=2)) as engine:
 
         def play(detail, **task):
             tasks = [Task(index=0, **task)]
-            (played,) = engine.play(
-                plan.agent, lanes_maker(plan.setup), tasks, count=1, detail=detail
-            )
+            (played,) = engine.play(plan.agent, plan.make_lanes, tasks, count=1, detail=detail)
             return played
 
         (whole,) = play_episodes(plan, engine, [0])

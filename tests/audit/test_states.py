@@ -7,8 +7,9 @@ import jaxrl
 from jaxrl.atari import PROTOCOLS
 from jaxrl.audit.failures import Stakes
 from jaxrl.audit.states import find_states, parse_states
-from jaxrl.audit.store import FutureStore, State
+from jaxrl.audit.store import FutureStore
 from jaxrl.data.episode import Episode
+from jaxrl.rollout.tasks import State
 from tests import toys
 
 

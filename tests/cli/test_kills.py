@@ -44,7 +44,7 @@ COMMANDS = {
     "report": "report ../expert --output out --resamples 100",
 }
 # These say how a run went, and not what it found.
-INCIDENTAL = {"seconds", "Other/sps", "ips", "steps_played", "episodes_played", "peak_worker_bytes"}
+INCIDENTAL = {"seconds", "Other/sps", "ips", "steps_played", "episodes_played", "peak_memory_bytes"}
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import pytest
 
 import jaxrl
 from jaxrl.audit.store import audited_futures
-from jaxrl.data.result import stored_summary
+from jaxrl.data.summary import stored_summary
 
 
 @pytest.fixture
@@ -51,17 +51,17 @@ def test_futures_that_contradict_their_lengths(folder):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda audit: audit["rows"][0].update(rmse="x"), "audit.rows.rmse"),
-        (lambda audit: audit["rows"][1].pop("gamma"), "has no gamma"),
-        (lambda audit: audit.update(units=[]), "units is not an object"),
+        (lambda audit: audit["rows"][0].update(rmse="x"), "audit: rows: rmse"),
+        (lambda audit: audit["rows"][1].pop("gamma"), "'gamma' is missing"),
+        (lambda audit: audit.update(units=[]), "units: expected named settings"),
         (lambda audit: audit.update(ips=np.nan), "damaged result: Out of range"),
     ],
 )
 def test_a_damaged_audit(folder, change, cause):
-    summary = stored_summary(folder)
+    summary = json.loads((folder / "summary.json").read_text())
     change(summary["audit"])
     (folder / "summary.json").write_text(json.dumps(summary))
 
     with pytest.raises(ValueError, match=cause):
         jaxrl.load_result(folder)
-    assert stored_summary(folder) == {}  # So a resumed run writes a new one.
+    assert stored_summary(folder) is None  # So a resumed run writes a new one.

@@ -20,9 +20,9 @@ from jaxrl.diagnosis.avoiding import Attempt, try_attempts
 from jaxrl.diagnosis.findings import findings, worst_first
 from jaxrl.diagnosis.run import make_investigation
 from jaxrl.diagnosis.settings import DiagnosisSettings
-from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
+from tests import toys
 
 NOOP, FIRE, BALL_HEIGHT = 0, 1, 101  # The last is an address in Breakout's RAM.
 NAME = "<script>alert(1)</script> & $x_1$"
@@ -140,7 +140,7 @@ def test_not_serving_is_no_rescue_even_where_the_agents_input_keeps_changing():
     stakes, execution = Stakes.of(result.episodes), Execution(workers=0, envs=1)
     (failure,) = stakes.failures(result.episodes[0])
     with Engine(execution) as first, Engine(execution) as second:
-        plan, work = plan_evaluation(agent, **settings), DiagnosisSettings(budget=1)
+        plan, work = toys.plan(agent, **settings), DiagnosisSettings(budget=1)
         study = make_investigation(result, plan, work, stakes, (first, second))
         for brancher in (study.player, study.watcher):
             brancher.study({0: result.episodes[0]}, [])
@@ -172,7 +172,7 @@ def test_a_game_with_nothing_to_lose_gets_a_plain_statement_and_robustness(cli, 
     modes = [(row["value"], row["own"]) for row in rows if row["rule"] == "mode"]
     assert modes == [(mode, mode == 0) for mode in range(8)]  # The default is not played twice.
     varied = jaxrl.load_result(tmp_path / "robustness" / "sticky_probability-0.25")
-    assert varied.setup.protocol.sticky_probability == 0.25
+    assert varied.setup.env.protocol.sticky_probability == 0.25
     assert varied.episodes[1].seed == jaxrl.load_result(tmp_path).episodes[1].seed
     assert (tmp_path / "diagnosis.html").read_text(encoding="utf-8").count("image/svg+xml") == 4
 

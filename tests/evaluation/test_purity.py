@@ -4,7 +4,6 @@ import importlib.util
 
 import pytest
 
-from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import play_episodes
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
@@ -35,7 +34,7 @@ def test_the_same_seed_gives_the_same_episodes(engines, game, sticky):
     agent = toys.small_agent(game)
 
     def episodes(engine, order, backend="ale"):
-        plan = plan_evaluation(
+        plan = toys.plan(
             agent, seed=0, rules={"sticky_probability": sticky}, max_steps=80, backend=backend
         )
         return sorted(play_episodes(plan, engine, order), key=lambda episode: episode.index)

@@ -15,7 +15,7 @@ import jaxrl
 from jaxrl import files
 from jaxrl.agents.networks.recurrent import ConvGru
 from jaxrl.atari import PROTOCOLS
-from jaxrl.evaluation import run
+from jaxrl.data.result import TemporaryFolder
 from jaxrl.evaluation.plan import Plan
 from jaxrl.rollout.engine import Engine
 from tests import toys
@@ -89,7 +89,7 @@ def test_the_device_is_recorded_and_kept(agent, result, tmp_path, monkeypatch):
 
 def test_single_rules_are_keywords(agent):
     played = jaxrl.evaluate_agent(agent, samples=1, sticky_probability=0.5, max_noops=0, **QUICK)
-    assert played.setup.protocol.sticky_probability == 0.5 and played.episodes[0].noops == 0
+    assert played.setup.env.protocol.sticky_probability == 0.5 and played.episodes[0].noops == 0
     with pytest.raises(ValueError, match="did you mean 'sticky_probability'"):
         jaxrl.evaluate_agent(agent, sticky_prob=0.5)
     with pytest.raises(ValueError, match="frame_skip"):
@@ -164,7 +164,7 @@ def test_copied_episodes_are_those_that_playing_would_give(agent, monkeypatch):
 
 
 def test_a_temporary_result_cleans_up_after_itself():
-    folder = run._TemporaryFolder()
+    folder = TemporaryFolder()
     path = folder.path
     assert path.is_dir()
     del folder

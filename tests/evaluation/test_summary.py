@@ -6,14 +6,13 @@ import scipy.stats
 
 import jaxrl
 from jaxrl.data.episode import Episode
-from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.summary import describe, summarise
 from tests import toys
 
 
 @pytest.fixture(scope="module")
 def plan():
-    return plan_evaluation(toys.small_agent())
+    return toys.plan(toys.small_agent())
 
 
 def summary_of(plan, *rewards, truncated=False, code=0):
@@ -31,8 +30,8 @@ def summary_of(plan, *rewards, truncated=False, code=0):
             state_hashes=np.arange(steps),
             log={"frame_actions": np.full(4 * steps, code), "step_frames": np.full(steps, 4)},
         )
-        rows.append(describe(episode))
-    return summarise(plan, rows)
+        rows.append(describe(episode, plan.setup.env))
+    return summarise(plan, rows).as_json()
 
 
 def warned(summary, phrase):
@@ -71,13 +70,13 @@ def test_an_agent_that_never_serves(plan):
 
 
 def test_a_game_that_overpays():
-    plan = plan_evaluation(toys.small_agent("Enduro"))
+    plan = toys.plan(toys.small_agent("Enduro"))
     assert warned(summary_of(plan, [2_599, 1_801], [2_599]), "1 of 2 episodes passed 2,600")
     assert not warned(summary_of(plan, [2_599]), "too high")
 
 
 def test_a_wrapped_counter():
-    plan = plan_evaluation(toys.small_agent("Qbert"))
+    plan = toys.plan(toys.small_agent("Qbert"))
     assert warned(summary_of(plan, [999_900, -999_800, 50]), "wrapped")
     assert not warned(summary_of(plan, [20_000, -15_000], [-9_500]), "wrapped")
 
@@ -86,12 +85,12 @@ def test_untrained_heads_and_a_suffix():
     agent = toys.small_agent()
     meaning = dataclasses.replace(agent.value_meaning, untrained=("horizons",))
     agent = dataclasses.replace(agent, value_meaning=meaning)
-    plan = plan_evaluation(agent, game="ALE/Breakout-v5")
-    assert plan.setup.protocol.sticky_probability == 0
+    plan = toys.plan(agent, game="ALE/Breakout-v5")
+    assert plan.setup.env.protocol.sticky_probability == 0
     summary = summary_of(plan, [1], [2])
     assert warned(summary, "untrained") and warned(summary, "suffix -v5")
 
 
 def test_the_random_agent_takes_any_action_set():
-    plan = plan_evaluation(jaxrl.load_agent("random", "Pong"), protocol="saber")
+    plan = toys.plan(jaxrl.load_agent("random", "Pong"), protocol="saber")
     assert plan.agent.num_actions == 18

@@ -8,8 +8,9 @@ import numpy as np
 import yaml
 
 from jaxrl import files
-from jaxrl.atari import PROTOCOLS, RECIPES
-from jaxrl.data.episode import Setup
+from jaxrl.atari import PROTOCOLS
+from jaxrl.data.setup import Setup
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.sources import read_sources
 
@@ -28,10 +29,10 @@ def write_result(
     setup = defaults | {"agent_sha256": checkpoint or folder.name} | setup
     setup["agent_sha256"] = hashlib.sha256(setup["agent_sha256"].encode()).hexdigest()
     protocol = dataclasses.replace(PROTOCOLS[protocol], **dict(rules))
-    setup = Setup(rom_sha256="", protocol=protocol, recipe=RECIPES["envpool"], **setup)
+    setup = Setup(fingerprint="", env=AtariSpec(id=setup.pop("game"), protocol=protocol), **setup)
     files.write_json(folder / "settings.json", setup)
     episodes = [{"index": i, "score": score, "length": 9} for i, score in enumerate(scores)]
-    summary = {"format": 1, "episodes": episodes, "warnings": [], "agent": {"source": checkpoint}}
+    summary = {"format": 2, "episodes": episodes, "warnings": [], "agent": {"source": checkpoint}}
     files.write_json(folder / "summary.json", summary | dict(extra))
     return folder
 

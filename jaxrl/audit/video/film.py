@@ -1,20 +1,19 @@
 """Compose and write the video of a stored episode. It needs neither the agent nor a display."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from jaxrl.atari.cartridges import cartridge
-from jaxrl.atari.games import ACTION_NAMES
-from jaxrl.atari.preprocess import Preprocessing
-from jaxrl.atari.recipe import RECIPES
+from jaxrl import files
 from jaxrl.audit.store import audited_futures
 from jaxrl.audit.targets import has_trained_heads, other_discounts
 from jaxrl.audit.video.chart import HorizonChart
 from jaxrl.audit.video.history import ValueHistory
-from jaxrl.audit.video.panels import Actions, Inputs, ScoreChart
+from jaxrl.audit.video.panels import Actions, ContinuousActions, Layers, ScoreChart, Vector
 from jaxrl.data.result import Result
+from jaxrl.envs import Discrete
 from jaxrl.errors import require
 from jaxrl.media import canvas
 from jaxrl.media.canvas import Box
@@ -22,7 +21,7 @@ from jaxrl.media.video import SUFFIXES, VideoWriter, check_video
 from jaxrl.progress import Progress
 
 WIDTH, HEIGHT = 1280, 720
-_FRAMES_PER_SECOND = 60  # The console's.
+_SCREEN = Box(20, 70, 480, 630)
 _WHOLE = slice(None)
 
 
@@ -32,6 +31,11 @@ def check_video_name(output: Path, fps: float) -> Path:
     path = output if output.suffix else output.with_suffix(SUFFIXES[0])
     check_video(path, fps)
     return path
+
+
+def check_video_place(output: Path, exact_name: bool) -> None:
+    """Refuse a place that cannot be written. Unless it is exact, the name awaits the score."""
+    files.check_writable(output, files.is_signed if exact_name else lambda path: True)
 
 
 def write_video(
@@ -58,6 +62,7 @@ def write_video(
     number = f" {index}" if numbered else ""
     path = output.with_name(f"{output.stem}{number} [{result.scores[index]:.0f}]{output.suffix}")
     path = output if exact_name else path
+    files.check_writable(path)
     with (
         VideoWriter(path, fps=fps) as video,
         Progress("video", len(shown), show=progress) as bar,
@@ -85,46 +90,59 @@ def frames(
             chart = HorizonChart(box, episode, meaning, futures, others[0] if others else None)
         else:
             chart = ValueHistory(box, episode, meaning, futures)
-    names = [ACTION_NAMES[code] for code in setup.protocol.action_codes(setup.game)]
-    actions = Actions(Box(520, 458, 364, 242), names, episode)
-    # A stored result has only the fingerprint of a user's own preprocessing.
-    is_known = isinstance(setup.recipe.preprocess, Preprocessing | None)
-    recipe = setup.recipe if is_known else RECIPES["ram"]
-    heading = "The agent's input layers" if is_known else "RAM (the agent's input is not stored)"
-    inputs = Inputs(Box(896, 458, 364, 242), recipe.observation_shape, heading)
-    rows, columns = cartridge(setup.game).screen_shape
-    game = Box(20, 70, 3 * columns, min(3 * rows, 630))
+    env, actions_box, inputs_box = (
+        setup.env.replayable(),
+        Box(520, 458, 364, 242),
+        Box(896, 458, 364, 242),
+    )
+    actions: Actions | ContinuousActions
+    if isinstance(env.actions, Discrete):
+        actions = Actions(actions_box, env.action_names, episode)
+    else:
+        actions = ContinuousActions(actions_box, env.action_names, episode, env.actions)
+    inputs: Layers | Vector
+    if len(env.observation.shape) == 1:
+        inputs = Vector(inputs_box, env.observation.shape[0], env.observation_names)
+    else:
+        is_own = env == setup.env
+        heading = "The agent's input layers" if is_own else "RAM (the agent's input is not stored)"
+        inputs = Layers(inputs_box, env.observation.shape, heading)
 
     background = np.full((HEIGHT, WIDTH, 3), canvas.BACKGROUND, np.uint8)
-    title = setup.game.replace("_", " ").title()
-    left = 36 + canvas.text(background, title, 20, 35, size=24, colour=canvas.TEXT, bold=True)
-    name = " ".join(str(result.summary.get("agent", {}).get("name", "")).split())[:60]
-    canvas.text(background[:, :600], f"{name}, episode {index}", left, 38, size=15)
-    for label, x in (("score", 640), ("lives", 836), ("step", 940), ("clock", 1110)):
-        canvas.text(background, label, x, 38, size=15)
+    heading_area, name = background[:, :600], " ".join(result.parts.played.agent.name.split())[:60]
+    left = 36 + canvas.text(heading_area, env.title, 20, 35, size=24, colour=canvas.TEXT, bold=True)
+    canvas.text(heading_area, f"{name}, episode {index}", left, 38, size=15)
+    scores = np.cumsum(episode.rewards) - episode.rewards
+    digits = 0 if (episode.rewards % 1 == 0).all() else 1
+    readouts = {
+        "score": [f"{score:z,.{digits}f}" for score in scores],
+        "step": [f"{step:,}" for step in range(episode.length)],
+        **env.readouts(episode),
+    }
+    ends = [
+        x + 8 + canvas.text(background, label, x, 38, size=15)
+        for label, x in zip(readouts, (640, 836, 990, 1110), strict=False)
+    ]
     for panel in (chart, actions, inputs):
         panel.draw_background(background)
 
-    image, score = background.copy(), 0.0
-    elapsed = len(episode.log["frame_actions"]) - np.cumsum(episode.log["step_frames"][::-1])[::-1]
-    lives = episode.log["lives"]
-    shown = range(episode.length)[steps]
-    for step, moment in enumerate(episode.moments(recipe, screens=True)):
-        score += moment.reward
+    image, shown = background.copy(), range(episode.length)[steps]
+    replayed = dataclasses.replace(episode, setup=dataclasses.replace(setup, env=env))
+    for step, moment in enumerate(replayed.moments(screens=True)):
         if step not in shown:  # Reading on to the end checks the replay against its log.
             continue
         np.copyto(image, background)
         assert moment.screen is not None
-        canvas.paste(image, game, moment.screen)
+        canvas.paste(image, _fitted(moment.screen), moment.screen)
         chart.draw(image, step)
         actions.draw(image, step)
         inputs.draw(image, moment.observation)
-        minutes, seconds = divmod(int(elapsed[step]) // _FRAMES_PER_SECOND, 60)
-        for figure, x in (
-            (f"{score:,.0f}", 690),
-            (str(lives[max(step - 1, 0)]) if lives.any() else "–", 880),
-            (f"{step:,}", 982),
-            (f"{minutes}:{seconds:02d}", 1158),
-        ):
-            canvas.text(image, figure, x, 36, size=22, colour=canvas.TEXT, bold=True)
+        for texts, x in zip(readouts.values(), ends, strict=True):
+            canvas.text(image, texts[step], x, 36, size=22, colour=canvas.TEXT, bold=True)
         yield image
+
+
+def _fitted(screen: np.ndarray) -> Box:
+    rows, columns = screen.shape[:2]
+    scale = min(_SCREEN.width / columns, _SCREEN.height / rows)
+    return _SCREEN._replace(width=round(scale * columns), height=round(scale * rows))

@@ -19,7 +19,6 @@ import cloudpickle
 
 import jaxrl
 from jaxrl import interrupts
-from jaxrl.atari.games import rom_hash
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.sweep.shards import Delivery, Shard
 from jaxrl.rollout.execution import Execution, usable_cores
@@ -191,8 +190,11 @@ def play_shard(
         from jaxrl.evaluation.run import play_episodes
 
         plan = pickle.loads(dumped_plan)
-        game = plan.setup.game
-        require(rom_hash(game) == plan.setup.rom_sha256, f"{node} has another {game} ROM")
+        env = plan.setup.env
+        require(
+            env.fingerprint() == plan.setup.fingerprint,
+            f"{node} has another {env.id} ROM or simulator",
+        )
         episodes.extend(play_episodes(plan, engine, list(indices)))
     except ImportError as error:
         return episodes, InputError(f"{node} lacks a package: {error}")

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from jaxrl import own_code
-from jaxrl.atari.games import game_spans
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import require
 from jaxrl.evaluation.sweep.settings import MAX_CELLS, Sweep
 from jaxrl.importers import hub
@@ -27,13 +27,19 @@ class Entry:
     nameless: bool = False  # Its pattern has a {game}, and no game's name stands there.
     adapts: bool = False  # It is built for whichever game it is given.
 
+    def environments(self, sweep: Sweep) -> tuple[str | None, ...]:
+        """What it is told to play, in turn. None leaves that to the checkpoint."""
+        if sweep.environments:
+            return sweep.environments
+        return (sweep.wanted_games or (None,)) if self.adapts else (self.game,)
+
 
 def find_entries(sweep: Sweep) -> list[Entry]:
     """Each checkpoint once, in the order of the patterns and then of the names."""
     require(sweep.checkpoints, "name at least one checkpoint, or a glob such as 'runs/*/*.zip'")
     require(
-        sweep.wanted_games or "random" not in sweep.checkpoints,
-        "the random agent needs games to play; give --games or --suite",
+        sweep.wanted_games or sweep.environments or "random" not in sweep.checkpoints,
+        "the random agent needs games to play; give --games, --suite or --env",
     )
     output = Path(os.path.abspath(os.path.expanduser(sweep.output)))
     found: dict[tuple[str, str | None], Entry] = {}
@@ -117,7 +123,7 @@ def _placeholder_game(pattern: str, name: str) -> str | None:
         return None
     before, _, after = pattern.replace("**/", "*").partition(GAME)
     after = after.replace(GAME, "*")
-    for start, end, game in game_spans(name):
+    for start, end, game in AtariSpec.find_names(name):
         if fnmatch.fnmatch(name[:start], before) and fnmatch.fnmatch(name[end:], after):
             return game
     return None

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl import files
-from jaxrl.atari.stored_rules import find_uncorrected
-from jaxrl.errors import InputError, require
+from jaxrl.errors import InputError, prefixed, require
+from jaxrl.evaluation.summary import notes_on
 from jaxrl.evaluation.sweep.cells import Cell, Outcome, plan_cells
 from jaxrl.evaluation.sweep.entries import GAME, Entry, find_entries
 from jaxrl.evaluation.sweep.local import LocalPool
@@ -37,6 +37,9 @@ def run_sweep(
     `ray` is an address, or `local`. `on_cell` is told of each cell as it ends, well or not.
     """
     started_at, machine = time.perf_counter(), machine or Execution()
+    record = Path(sweep.output).expanduser() / SETTINGS
+    with prefixed(record):
+        sweep = sweep.resuming(files.read_json(record) if record.is_file() else {})
     found = find_entries(sweep)
     entries = [entry for entry in found if not entry.nameless]
     with (
@@ -98,7 +101,6 @@ class _Dealer:
     ) -> None:
         self._sweep, self._entries, self._root, self._pool = sweep, entries, root, pool
         self._on_cell, self._show = on_cell, show
-        self._rules_from = find_uncorrected(root)
         self.rows: list[Outcome] = []
         self.steps = 0
         self._open: list[Cell] = []
@@ -106,7 +108,7 @@ class _Dealer:
         self._noted: set[str] = set()
         # Episodes, if every checkpoint loads and is wanted and none is stored. Revised on the way.
         self._per_game = sweep.cells_per_game() * sweep.samples
-        games = sum(max(len(sweep.wanted_games) * entry.adapts, 1) for entry in entries)
+        games = sum(len(entry.environments(sweep)) for entry in entries)
         self._total = games * self._per_game
         self._dealt = self._played = 0
 
@@ -135,6 +137,7 @@ class _Dealer:
                     remaining=self._total - self._dealt,
                     total=self._total,
                     players=self._pool.players,
+                    lanes=cell.plan.setup.env.lanes_per_worker,
                 )
                 indices = tuple(cell.undealt[:size])
                 del cell.undealt[:size]
@@ -146,7 +149,7 @@ class _Dealer:
         sweep = self._sweep
         for entry in self._entries:
             counted = set()
-            for row, plan in plan_cells(entry, sweep, self._rules_from):
+            for row, plan in plan_cells(entry, sweep):
                 self.rows.append(row)
                 if row.protocol and row.game not in counted:  # Now its modes are known.
                     counted.add(row.game)
@@ -169,7 +172,7 @@ class _Dealer:
                     self._finish(cell)
 
     def _tell_notes(self, cell: Cell) -> None:
-        for note in cell.plan.agent.notes:
+        for note in notes_on(cell.plan.agent):
             if self._show and note not in self._noted:
                 self._noted.add(note)
                 print(f"{cell.row.checkpoint}: {note}", file=sys.stderr)

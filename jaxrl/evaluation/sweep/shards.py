@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jaxrl.evaluation.plan import Plan
 
 # A shard that fills a player's lanes several times wastes little on its last, emptier batches.
-_FULL_LANES, MAX_EPISODES = 16, 64
+_MOST_FILLS = 2
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,11 +43,11 @@ class Pool(typing.Protocol):
     def close(self) -> None: ...
 
 
-def shard_size(missing: int, *, remaining: int, total: int, players: int) -> int:
+def shard_size(missing: int, *, remaining: int, total: int, players: int, lanes: int = 32) -> int:
     """How many of a cell's `missing` episodes to deal next, of the sweep's `remaining` ones.
 
     Shards shrink towards the end of the sweep, so that the players finish together.
     """
-    smallest = min(_FULL_LANES, math.ceil(total / players))
-    size = min(max(remaining // (2 * players), smallest, 1), MAX_EPISODES)
+    smallest = min(lanes // 2, math.ceil(total / players))
+    size = min(max(remaining // (2 * players), smallest, 1), _MOST_FILLS * lanes)
     return math.ceil(missing / math.ceil(missing / size))

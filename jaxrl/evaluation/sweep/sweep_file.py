@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from jaxrl import files
-from jaxrl.atari.protocol import Protocol
+from jaxrl import files, own_code
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require, unknown
 from jaxrl.evaluation.sweep.settings import FORMAT, Sweep, parse_values
 from jaxrl.settings import BOOLEANS, from_plain, parse_text
@@ -18,9 +18,9 @@ from jaxrl.settings import BOOLEANS, from_plain, parse_text
 MAX_BYTES, MAX_DOTS = 2**20, 200
 
 _TYPES = {name: kind for name, kind in typing.get_type_hints(Sweep).items() if name != "folder"}
-_RULES = typing.get_type_hints(Protocol)
+_RULES = AtariSpec.rule_types
 _ALIASES = {name.removesuffix("s"): name for name in _TYPES}
-_ALIASES |= {"max_frames": "max_steps", "epsilons": "epsilon"}
+_ALIASES |= {"max_frames": "max_steps", "epsilons": "epsilon", "env": "environments"}
 _CAPTIONS = ("title", "note", "notes", "comment", "author", "date", "description", "source")
 _TYPOGRAPHY = str.maketrans("“”„‘’\u00a0\u202f\u2212", '"""\'\'  -')
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?|#[^\n]*""")
@@ -43,6 +43,10 @@ def read_sweep(path: files.PathLike) -> Sweep:
         given = _settings(_parse(files.read_text(path, max_bytes=MAX_BYTES)))
         require(given, "it has no settings; start with checkpoints = [...]")
         output = given.pop("output", re.sub(r"(?i)\.toml(\.txt)?$", "", path.name))
+        given["environments"] = tuple(
+            str(path.parent / name) if own_code.is_reference(name) else name
+            for name in given.get("environments", ())
+        )
         return Sweep(
             folder=str(path.parent), output=str(path.parent / Path(output).expanduser()), **given
         )
@@ -162,15 +166,34 @@ def _rules(table: Any) -> dict[str, Any]:
     return rules
 
 
+def _key_of_option(name: str) -> str:
+    """Letter case is the environment's own affair."""
+    require(_ALIASES.get(_key(name), _key(name)) not in _TYPES, f"move {name} above [env_options]")
+    return name.strip().replace("-", "_")
+
+
+def _option_values(name: str, value: Any) -> tuple:
+    """The parser leaves a decimal as text."""
+    items = value if isinstance(value, list) else [value]
+    is_decimal = re.compile(r"[+-]?[\d_]+([.,][\d_]+)?([eE][+-]?\d+)?").fullmatch
+    return tuple(
+        _named(name, _scalar, item, float) if isinstance(item, str) and is_decimal(item) else item
+        for item in items
+    )
+
+
 def _value(key: str, value: Any) -> Any:
     if key == "rules":
         return _rules(value)
+    if key == "env_options":
+        require(isinstance(value, dict), "expected a table, [env_options]")
+        return {_key_of_option(name): _option_values(name, item) for name, item in value.items()}
     if key == "epsilon":
         return _choices(key, value, float | None)
     annotation = _TYPES[key]
     if typing.get_origin(annotation) is not tuple:
         return _scalar(value, annotation)
-    if isinstance(value, str) and key in ("games", "protocols"):
+    if isinstance(value, str) and key in ("games", "protocols", "environments"):
         value = [name for name in re.split(r"[,;]", value) if name.strip()]
     if key == "temperatures":
         return _choices(key, value, float | None)

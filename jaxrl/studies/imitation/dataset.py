@@ -15,8 +15,11 @@ from jaxrl.atari.games import resolve_game
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.atari.recipe import Recipe
 from jaxrl.data.dqn_replay import is_dqn_replay, open_dqn_replay
-from jaxrl.data.result import SUMMARY, is_result, load_result
+from jaxrl.data.result import load_result
+from jaxrl.data.setup import is_result
+from jaxrl.data.summary import SUMMARY
 from jaxrl.data.trajectories import Demonstrations, Trajectory, demonstrations, replayed
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
 from jaxrl.progress import Progress
 
@@ -170,7 +173,10 @@ def load_dataset(
     warnings: tuple[str, ...] = ()
     if is_result(path.parent if path.name == SUMMARY else path):
         result = load_result(path)
-        game, protocol = _game(path, game, result.setup.game), result.setup.protocol
+        env = result.setup.env
+        if not isinstance(env, AtariSpec):
+            raise InputError(f"{path} is a result on {env.id}, and this study needs an Atari game")
+        game, protocol = _game(path, game, env.id), env.protocol
         count = episodes or int(np.searchsorted(result.lengths.cumsum(), steps or 0)) + 1
         scores, total = tuple(result.scores[:count].tolist()), int(result.lengths[:count].sum())
         stored = (result.episodes[index] for index in range(len(scores)))

@@ -16,6 +16,7 @@ from jaxrl.agents.networks.imitation import Clone, CodeClone, Head, LatentHead, 
 from jaxrl.atari.recipe import Recipe
 from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import play_episodes
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.progress import Progress
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.tasks import derive_seed
@@ -120,7 +121,7 @@ class Learner:
             return self._agent(agent.network, params | {"mask": mask.astype(np.float32)})
 
         def play(index: int, mask: np.ndarray) -> float:
-            plan = plan_evaluation(with_mask(mask), seed=seed)
+            plan = plan_evaluation(with_mask(mask), EvaluationSettings(seed=seed))
             (episode,) = play_episodes(plan, self.engine, [index])
             bar.update(index + 1)
             normalised = stats.human_normalised(self.dataset.game, episode.score)

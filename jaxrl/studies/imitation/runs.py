@@ -9,6 +9,7 @@ from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint, save_agent
 from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import evaluated
+from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
 from jaxrl.settings import to_plain
@@ -82,9 +83,9 @@ class Bench:
 
     def score(self, agent: Agent, seed: int, folder: Path) -> dict[str, Any]:
         """Play under the expert's rules, and store an ordinary result."""
-        plan = plan_evaluation(
-            agent, samples=self.samples, seed=seed, protocol=self.dataset.protocol
-        )
+        rules = self.dataset.protocol
+        settings = EvaluationSettings.of(samples=self.samples, seed=seed, protocol=rules)
+        plan = plan_evaluation(agent, settings, output=folder)
         with evaluated(plan, self.engine, folder, progress=self.progress) as result:
             kept = {name: result.summary[name] for name in ("mean", "ci95", "warnings")}
             kept["warnings"] = [*self.dataset.warnings, *kept["warnings"]]

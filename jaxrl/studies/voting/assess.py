@@ -61,6 +61,7 @@ def score_preferences(
     settings = dataclasses.replace(runs.timeless(settings), **(overrides or {}))
     if save_to is not None:
         require(Path(save_to).suffix == ".npz", f"save_to must end in .npz, got {save_to}")
+        files.check_writable(Path(save_to))
         per_step = settings.n_agents * (settings.n_actions + 2 + voters.policy[0][0].shape[1])
         most = _MAX_RECORDED_NUMBERS // (per_step * settings.episode_steps)
         require(samples <= most, f"at most {most:,} such episodes can be saved; lower samples")
@@ -68,6 +69,6 @@ def score_preferences(
     env = preferences.Preferences(settings)
     played = preferences.play(env, voters, samples=samples, seed=seed, record=save_to is not None)
     if save_to is not None:
-        files.write_arrays(save_to, {"format": FORMAT, **played})
+        files.write_arrays(save_to, {"format": FORMAT, **played}, signed=True)
     means = {k: played[k].mean(axis=0, dtype=float).tolist() for k in preferences.TOTALS}
     return {"format": FORMAT, "steps": steps, "samples": samples, "seed": seed, **means}

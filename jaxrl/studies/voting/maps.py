@@ -98,6 +98,8 @@ class DecisionMap:
         if stem.suffix.lower() in _SUFFIXES:
             stem = stem.with_suffix("")
         png, pdf, npz = (stem.with_name(stem.name + suffix) for suffix in _SUFFIXES)
+        for path in (png, pdf, npz):
+            files.check_writable(path)
         about = {"settings": self.settings, "view": self.view, **self.summary()}
         arrays = {
             "format": FORMAT,
@@ -109,7 +111,7 @@ class DecisionMap:
         }
         if self.solution is not None:
             arrays |= {f"exact_{name}": array for name, array in self.solution._asdict().items()}
-        files.write_arrays(npz, arrays, compress=True)
+        files.write_arrays(npz, arrays, compress=True, signed=True)
         settings = self.settings
         title = f"{_RULES[settings.voting]} on {settings.level}"
         if settings.n_sequential > 1:

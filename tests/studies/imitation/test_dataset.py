@@ -36,7 +36,7 @@ def test_a_result_gives_its_actions_rules_and_scores(result):
     dataset = load_dataset(result.folder / "summary.json", steps=25, game="ALE/Pong-v5")
     actions = np.concatenate([episode.actions for episode in result.episodes])
     np.testing.assert_array_equal(dataset.samples.actions, actions[:25])
-    assert dataset.protocol == result.setup.protocol
+    assert dataset.protocol == result.setup.env.protocol
     assert dataset.expert_scores == tuple(result.scores[:2])
 
 
