@@ -1,4 +1,7 @@
-"""From a network's outputs to actions: temperature, ε, sampling and bounds."""
+"""From a network's outputs to actions: temperature, ε, sampling and bounds.
+
+These take NumPy's arrays, or JAX's with 64-bit types enabled, so fused steps follow the same rule.
+"""
 
 import math
 from collections.abc import Sequence
@@ -45,14 +48,14 @@ def action_probabilities(
     blended with the plain softmax, which has weight -τ. Then a share ε is spread evenly, over
     the `legal` actions if those are given.
     """
-    logits = np.asarray(logits, np.float64)
+    xp, logits = logits.__array_namespace__(), logits.astype(np.float64)
     num_actions = logits.shape[-1]
     with np.errstate(over="ignore"):  # A tiny temperature sends the losers to -inf, as it should.
         shifted = (logits - logits.max(-1, keepdims=True)) / (temperature if temperature > 0 else 1)
-    probabilities = np.exp(shifted)
+    probabilities = xp.exp(shifted)
     probabilities /= probabilities.sum(-1, keepdims=True)
     if temperature <= 0:
-        greedy = np.arange(num_actions) == logits.argmax(-1)[..., None]
+        greedy = xp.arange(num_actions) == logits.argmax(-1)[..., None]
         probabilities = (1 + temperature) * greedy - temperature * probabilities
     if not epsilon:
         return probabilities
@@ -72,7 +75,7 @@ def step_keys(seeds: np.ndarray, steps: np.ndarray) -> np.ndarray:
     """A network's random key, uint32 [B, 2], for each episode's seed and step, both uint64 [B]."""
     # Seeds have 63 bits, so setting the 64th gives a stream that draws no episode's actions.
     bits = _splitmix(seeds | np.uint64(2**63), steps)
-    return np.column_stack([bits >> np.uint64(32), bits]).astype(np.uint32)
+    return bits.__array_namespace__().column_stack([bits >> np.uint64(32), bits]).astype(np.uint32)
 
 
 def _splitmix(seeds: np.ndarray, steps: np.ndarray) -> np.ndarray:
@@ -112,18 +115,18 @@ def continuous_actions(
 
     Temperature scales the spread. With chance ε, the action is uniform within the bounds.
     """
-    size = box.size
+    xp, size = outputs.__array_namespace__(), box.size
     samples = outputs[:, :size]
     if temperature and outputs.shape[1] > size:
         log_std, noise = outputs[:, size : 2 * size], outputs[:, 2 * size :]
         if not noise.size:  # Box and Muller's transform.
-            radii = np.sqrt(-2 * np.log1p(-draws[:, :size]))
-            noise = radii * np.cos(2 * np.pi * draws[:, size : 2 * size])
-        samples = (samples + temperature * np.exp(log_std) * noise).astype(np.float32)
-    actions = box.from_unit(np.tanh(samples)) if bounds == "tanh" else samples
+            radii = xp.sqrt(-2 * xp.log1p(-draws[:, :size]))
+            noise = radii * xp.cos(2 * np.pi * draws[:, size : 2 * size])
+        samples = (samples + temperature * xp.exp(log_std) * noise).astype(np.float32)
+    actions = box.from_unit(xp.tanh(samples)) if bounds == "tanh" else samples
     if bounds != "ignore":
-        actions = np.clip(actions, np.float32(box.low), np.float32(box.high))
+        actions = xp.clip(actions, np.float32(box.low), np.float32(box.high))
     if epsilon:
         uniform = box.from_unit(2 * draws[:, 2 * size : 3 * size] - 1).astype(np.float32)
-        actions = np.where(draws[:, -1:] < epsilon, uniform, actions)
+        actions = xp.where(draws[:, -1:] < epsilon, uniform, actions)
     return samples, actions

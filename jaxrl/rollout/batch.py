@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrl.agents import actions as rule
+from jaxrl.agents.agent import Agent
 from jaxrl.envs import Box
 from jaxrl.lanes import Lanes, Step
 from jaxrl.rollout.policy import Policy
@@ -22,12 +23,43 @@ class Decision(NamedTuple):
     samples: np.ndarray  # The actions, but continuous ones are not yet within their bounds.
 
 
+def choose(
+    agent: Agent,
+    logits: np.ndarray,  # [B, A]
+    values: np.ndarray,  # [B, V]
+    legal: np.ndarray | None,  # [B, A] bool
+    seeds: np.ndarray,  # [B] uint64
+    steps: np.ndarray,  # [B] uint64
+    draws: np.ndarray | None = None,
+) -> Decision:
+    """The agent's action rule. Fused steps trace it, so it must not branch on an array."""
+    xp, space = logits.__array_namespace__(), agent.env.actions
+    temperature, epsilon = agent.temperature, agent.epsilon
+    if isinstance(space, Box):
+        if draws is None:
+            count = rule.draws_needed(space) if temperature or epsilon else 0
+            draws = rule.draws_by_dimension(seeds, steps, count)
+        samples, actions = rule.continuous_actions(
+            logits, draws, space, temperature=temperature, epsilon=epsilon, bounds=agent.bounds
+        )
+        return Decision(logits, values, np.zeros((len(logits), 0)), actions, samples)
+    if legal is not None:
+        logits = xp.where(legal, logits, -np.inf)
+    if agent.playable is not None:
+        legal = agent.playable if legal is None else legal & agent.playable
+    probabilities = rule.action_probabilities(
+        logits, temperature=temperature, epsilon=epsilon, legal=legal
+    )
+    draws = rule.uniform_draws(seeds, steps) if draws is None else draws
+    actions = rule.sample_actions(probabilities, draws).astype(np.int32)
+    return Decision(logits, values, probabilities, actions, actions)
+
+
 class Batch:
     """A group of lanes and the policy that plays them. One thread uses it at a time."""
 
     def __init__(self, lanes: Lanes, policy: Policy, clock: Stopwatch) -> None:
         self.lanes, self.policy, self.clock = lanes, policy, clock
-        self._space = policy.agent.env.actions
         # An action's draw depends on these two alone. Steps count from the start of the episode,
         # also in a branch.
         self.seeds = np.zeros(len(lanes), np.uint64)
@@ -55,29 +87,11 @@ class Batch:
         Uniform `draws` replace those that follow from each lane's seed and step. They are [B], or
         [B, `draws_needed`] for continuous actions.
         """
-        agent, seeds, steps = self.policy.agent, self.seeds, self.steps.view(np.uint64)
+        seeds, steps = self.seeds, self.steps.view(np.uint64)
         logits, values = self.policy.predict(self.lanes.observations, lanes, seeds, steps)
         self.clock.lap("network")
-        temperature, epsilon, space = agent.temperature, agent.epsilon, self._space
-        if isinstance(space, Box):
-            if draws is None:
-                count = rule.draws_needed(space) if temperature or epsilon else 0
-                draws = rule.draws_by_dimension(seeds[lanes], steps[lanes], count)
-            samples, actions = rule.continuous_actions(
-                logits, draws, space, temperature=temperature, epsilon=epsilon, bounds=agent.bounds
-            )
-            return Decision(logits, values, np.zeros((len(lanes), 0)), actions, samples)
         legal = None if self.lanes.legal is None else self.lanes.legal[lanes]
-        if legal is not None:
-            logits = np.where(legal, logits, -np.inf)
-        if agent.playable is not None:
-            legal = agent.playable if legal is None else legal & agent.playable
-        probabilities = rule.action_probabilities(
-            logits, temperature=temperature, epsilon=epsilon, legal=legal
-        )
-        draws = rule.uniform_draws(seeds[lanes], steps[lanes]) if draws is None else draws
-        actions = rule.sample_actions(probabilities, draws).astype(np.int32)
-        return Decision(logits, values, probabilities, actions, actions)
+        return choose(self.policy.agent, logits, values, legal, seeds[lanes], steps[lanes], draws)
 
     def act(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
         self.clock.lap("record")

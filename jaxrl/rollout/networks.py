@@ -52,7 +52,7 @@ class Networks:
         agent = in_jax_if_possible(agent)
         if agent.on_host:
             require(precision == "float32", f"{agent.name} does not run in JAX, so not in bfloat16")
-            function = functools.partial(_forward(agent, values, np), agent.params)
+            function = functools.partial(forward_function(agent, values, np), agent.params)
             return [
                 ActiveLanesPolicy(agent, len(observations), function, None) for _ in range(count)
             ]
@@ -66,7 +66,7 @@ class Networks:
             shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
             key = shapes, tree, inputs, device, values, precision, split
             if key not in self._compiled:
-                forward = _forward(agent, values, jnp)
+                forward = forward_function(agent, values, jnp)
                 if precision == "bfloat16":
                     forward = tuned(forward, bfloat16=True)
                 whole = split or device.platform != "cpu"
@@ -126,7 +126,7 @@ def _shape(array: Any) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(array.shape, jax.dtypes.canonicalize_dtype(array.dtype))
 
 
-def _forward(agent: Agent, values: bool, numpy: Any) -> Callable[..., Outputs]:
+def forward_function(agent: Agent, values: bool, numpy: Any) -> Callable[..., Outputs]:
     """`agent.apply` on plain arrays. `numpy` is NumPy for a network on the host, or JAX's."""
     carry_tree = jax.tree.structure(agent.initial_carry(1))
 

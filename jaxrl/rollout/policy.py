@@ -19,20 +19,29 @@ class NotFiniteError(InputError):
     """A network gave NaN or infinity."""
 
 
+def first_carry(agent: Agent) -> Carry:
+    """One lane's carry at an episode's start."""
+    return [np.asarray(leaf)[0] for leaf in jax.tree.leaves(agent.initial_carry(1))]
+
+
+def network_keys(agent: Agent, seeds: np.ndarray, steps: np.ndarray) -> np.ndarray | None:
+    """Each row's random key, if needed. A network may keep one for several steps, as gSDE does."""
+    if not agent.needs_keys:
+        return None
+    return step_keys(seeds, steps // np.uint64(getattr(agent.network, "key_steps", 1)))
+
+
 class Policy(abc.ABC):
     def __init__(self, agent: Agent, num_lanes: int, platform: str) -> None:
         self.agent, self.platform = agent, platform
-        # A network may hold its noise for several steps, as gSDE does.
-        self._key_steps = np.uint64(getattr(agent.network, "key_steps", 1))
-        self.first_carry = [np.asarray(leaf)[0] for leaf in jax.tree.leaves(agent.initial_carry(1))]
+        self.first_carry = first_carry(agent)
         self._carry: Carry = [np.stack([leaf] * num_lanes) for leaf in self.first_carry]
 
     def predict(
         self, observations: np.ndarray, lanes: np.ndarray, seeds: np.ndarray, steps: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The logits and values of `lanes`. The other arguments have a row for every lane."""
-        keys = step_keys(seeds, steps // self._key_steps) if self.agent.needs_keys else None
-        logits, values = self._run(observations, lanes, keys)
+        logits, values = self._run(observations, lanes, network_keys(self.agent, seeds, steps))
         if not np.isfinite(logits.max(axis=1)).all():  # -inf may rule out an action.
             raise NotFiniteError(f"{self.agent.name} gave NaN or infinite logits")
         if not np.isfinite(values).all():

@@ -67,7 +67,9 @@ def test_network_outputs(params):
     for temperature, logs in zip(
         want["temperatures"], want["log_policy_by_temperature"], strict=True
     ):
-        got = action_probabilities(prediction.logits, temperature=temperature, epsilon=0)
+        got = action_probabilities(
+            np.asarray(prediction.logits), temperature=temperature, epsilon=0
+        )
         close(got, np.exp(logs))
     if "tvf_value" not in want:
         assert prediction.horizon_values is None
