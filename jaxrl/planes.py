@@ -1,54 +1,67 @@
-"""Sending frame stacks to a device, which has all but the newest frame already."""
+"""Sending frame stacks to a device, which has all but the newest frame already.
+
+The device keeps each game's planes in slots. A step overwrites the slots that are no longer needed,
+and says which slot each plane of the stack is in.
+"""
 
 import math
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxrl import native
 
 
-class Update(NamedTuple):
-    """From one batch of stacks, uint8 [N, C, H, W], to the next."""
+class Parcel(NamedTuple):
+    """Always of one size, so that nothing is compiled twice."""
 
-    planes: np.ndarray  # uint8 [K, H, W]: those that the device lacks.
-    sources: np.ndarray  # int32 [N, C]: indices into the N × C old planes and then the new ones.
+    planes: np.ndarray  # uint8 [K, H, W]
+    places: np.ndarray  # int32 [K]: the slot of each, or a number past the last slot.
 
 
 class Sender:
-    """Keeps a copy of the stacks that a device holds, which start as zeros.
+    """The host's copy of the slots, uint8 [N × C, H, W], which start as zeros.
 
     It compares bytes, so it is right whatever the recipe, and whichever games were stepped, reset
     or restored.
     """
 
     def __init__(self, shape: tuple[int, ...], new_planes: int = 1) -> None:
-        """Each step usually adds `new_planes` to a stack."""
-        self._held = np.zeros(shape, np.uint8)
-        spare = max(2, math.ceil(shape[0] / 4))  # For games that start again.
-        room = min((shape[0] + spare) * new_planes, shape[0] * shape[1])
-        self.planes_shape, self.sources_shape = (room, *shape[2:]), shape[:2]
+        """For stacks of shape [N, C, H, W], to each of which a step usually adds `new_planes`."""
+        games, depth, *size = shape
+        self.slots = np.zeros((games * depth, *size), np.uint8)
+        self.sources = np.arange(games * depth, dtype=np.int32).reshape(games, depth)
+        spare = max(2, math.ceil(games / 8))  # For games that start again.
+        self.parcel_size = min((games + spare) * new_planes, games * depth)
+        self._changed = np.ones(games * depth, bool)
+        self._unsent = np.zeros(0, np.int32)
 
-    def update(self, stacks: np.ndarray) -> Update | None:
-        """How to get from the last stacks to these, or None if they have to be sent whole."""
+    def take(self, stacks: np.ndarray, *, resend: bool = False) -> None:
+        """Put these stacks in the slots. With `resend`, the device's slots are not trusted."""
         if (extension := native.extension()) is None:
-            return None
-        update = Update(
-            np.empty(self.planes_shape, np.uint8), np.empty(self.sources_shape, np.int32)
-        )
-        count = extension.pack_planes(self._held, stacks, *update)
-        return update if count <= len(update.planes) else None
+            self.slots[:] = stacks.reshape(self.slots.shape)
+        else:
+            extension.place_planes(stacks, self.slots, self.sources, self._changed)
+        (self._unsent,) = (self._changed | resend).nonzero()
+
+    @property
+    def has_more(self) -> bool:
+        """Whether the device still lacks some planes. One parcel is usually enough."""
+        return len(self._unsent) > 0
+
+    def next_parcel(self) -> Parcel:
+        now, self._unsent = self._unsent[: self.parcel_size], self._unsent[self.parcel_size :]
+        places = np.full(self.parcel_size, len(self.slots), np.int32)
+        places[: len(now)] = now
+        return Parcel(self.slots.take(places, axis=0, mode="clip"), places)
 
 
-def updated(stacks: jax.Array, update: Update) -> jax.Array:
-    """The next stacks, on the device."""
-    old = stacks.reshape(update.sources.size, -1)
-    new = jnp.asarray(update.planes).reshape(len(update.planes), -1)
-    planes = jnp.where(
-        (update.sources < len(old))[..., None],
-        old.at[update.sources].get(mode="clip"),
-        new.at[update.sources - len(old)].get(mode="clip", wrap_negative_indices=False),
-    )
-    return planes.reshape(stacks.shape)
+def stored(slots: jax.Array, parcel: Parcel) -> jax.Array:
+    """The device's slots, after a parcel."""
+    return slots.at[parcel.places].set(parcel.planes, mode="drop", wrap_negative_indices=False)
+
+
+def stacked(slots: jax.Array, sources: jax.Array) -> jax.Array:
+    """The stacks, uint8 [N, C, H, W]."""
+    return slots.at[sources].get(mode="clip", wrap_negative_indices=False)

@@ -49,13 +49,13 @@ def call_host(function: Function, results: Shapes, *arguments: Any) -> Sequence[
 def _result_types(*_: Any, function: Function, results: Shapes) -> Any:
     mesh = jax.sharding.get_abstract_mesh()
     if mesh.manual_axes:
-        _refuse_copies()
+        refuse_copies()
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
     types = [jax.core.ShapedArray(each.shape, each.dtype, sharding=sharding) for each in results]
     return types, {jax_callback._IOEffect}
 
 
-def _refuse_copies(*_: Any, **__: Any) -> Any:
+def refuse_copies(*_: Any, **__: Any) -> Any:
     raise InputError(
         "the games of xla() exist once, on the host, so vmap and shard_map cannot copy them; "
         "use jaxrl.atari.make, or more num_envs"
@@ -70,5 +70,5 @@ _call = Primitive("jaxrl_call_host")
 _call.multiple_results = True
 _call.def_impl(functools.partial(xla.apply_primitive, _call))
 _call.def_effectful_abstract_eval(_result_types)
-batching.primitive_batchers[_call] = _refuse_copies
+batching.primitive_batchers[_call] = refuse_copies
 mlir.register_lowering(_call, _lower, cacheable=False)  # On a TPU each has its own channel.

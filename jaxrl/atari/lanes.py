@@ -93,13 +93,12 @@ class AtariLanes(Lanes):
     def step(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
         return self._lanes.step(lanes, actions)
 
-    def _step_into(self, copies: np.ndarray | None, lanes: np.ndarray, actions: np.ndarray) -> Step:
-        """`step`, and write these lanes' new observations into their rows of any `copies`."""
+    def _step_into(self, copies: np.ndarray, lanes: np.ndarray, actions: np.ndarray) -> Step:
+        """`step`, and write these lanes' new observations into their rows of `copies`."""
         if isinstance(self._lanes, NativeLanes):
             return self._lanes.step(lanes, actions, copies)
         step = self.step(lanes, actions)
-        if copies is not None:
-            copies[lanes] = self.observations[lanes]
+        copies[lanes] = self.observations[lanes]
         return step
 
     def _lives(self) -> np.ndarray:

@@ -127,6 +127,10 @@ class NativeLanes(Lanes):
         except ValueError as error:
             raise InputError(str(error)) from None
 
+    def vector(self, records: np.ndarray, episodic_life: bool) -> Any:
+        """A `jaxrl._native.Vector`, whose `step` does what `records.advance` does."""
+        return native.extension().Vector(self._lanes, records.view(np.uint8), episodic_life)
+
     def all_lives(self) -> np.ndarray:
         counts = np.empty(len(self), np.int32)
         self._lanes.copy_lives(counts)

@@ -3,7 +3,7 @@
 import dataclasses
 import secrets
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,11 +11,13 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space
 
 from jaxrl.atari.lanes import AtariLanes, choose_backend
+from jaxrl.atari.native_lanes import NativeLanes
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
+from jaxrl.atari.records import RECORD, advance, begin
 from jaxrl.atari.rules import resolve_rules
 from jaxrl.cores import usable_cores
-from jaxrl.errors import require, unknown
+from jaxrl.errors import InputError, require, unknown
 
 Info = dict[str, Any]
 Seeds = int | Sequence[int | None] | None
@@ -30,15 +32,6 @@ class Clone:
     game_ended: np.ndarray  # [N] bool
     life_ended: np.ndarray  # [N] bool
     steps: np.ndarray | int = 0  # [N], of the games in play. Release 0.2.0 stored none.
-
-
-class Outcome(NamedTuple):
-    """Of one step, for each of the N games."""
-
-    points: np.ndarray
-    game_over: np.ndarray
-    terminated: np.ndarray  # The game is over, or with `episodic_life` a life was lost.
-    truncated: np.ndarray
 
 
 class VectorEnv(gymnasium.vector.VectorEnv):
@@ -71,7 +64,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         (4, 4, 84, 84)
     """
 
-    metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    metadata = {  # noqa: RUF012
         "render_modes": ["rgb_array"],
         "render_fps": 15,
         "autoreset_mode": AutoresetMode.NEXT_STEP,
@@ -107,14 +100,15 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         )
         self.num_envs, self.render_mode, self.autoreset_mode = num_envs, render_mode, modes[mode]
         self.episodic_life, self.reward_clip = episodic_life, reward_clip
-        first_seeds = self._one_each(secrets.randbits(31) if seed is None else seed)
-        self._seeds = [first - num_envs for first in first_seeds]
-        self._game_ended, self._life_ended = np.zeros((2, num_envs), bool)
-        self._steps = np.zeros(num_envs, np.int32)
+        self._records = np.zeros(num_envs, RECORD)
+        self._seed_next_games(self._one_each(secrets.randbits(31) if seed is None else seed))
+        inner = self._lanes._lanes
+        is_native = isinstance(inner, NativeLanes)
+        self._native: Any = inner.vector(self._records, bool(episodic_life)) if is_native else None
         self._was_reset = False
         self._wait_for_compiled_code: Callable[[], None] = lambda: None
 
-        self.metadata = self.metadata | {  # type: ignore[misc]
+        self.metadata = self.metadata | {
             "render_fps": round(60 / self.rules.protocol.frame_skip),
             "autoreset_mode": self.autoreset_mode,
         }
@@ -152,15 +146,16 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         require(self._was_reset or chosen.all(), "the first reset must be of every copy")
         if isinstance(seed, int) and seed >= 0:
             self._np_random, self._np_random_seed = gymnasium.utils.seeding.np_random(seed)
-        for lane in np.flatnonzero(chosen).tolist():
-            if seeds[lane] is not None:
-                self._seeds[lane] = seeds[lane] - self.num_envs
-            if mask is None or seeds[lane] is not None or not self._life_ended[lane]:
-                self._game_ended[lane] = True
-        self._begin(chosen)
+        seeds = [each if is_chosen else None for each, is_chosen in zip(seeds, chosen, strict=True)]
+        self._seed_next_games(seeds)
+        goes_on = [mask is not None and each is None for each in seeds] & self._records[
+            "life_ended"
+        ]
+        self._records["game_ended"] |= chosen & (goes_on == 0)
+        self._records[["points", "game_over"]] = 0
+        begin(self._lanes, self._records, chosen)
         self._was_reset = True
-        nothing = np.zeros(self.num_envs)
-        return self._lanes.observations.copy(), self._info(nothing, nothing.astype(bool), chosen)
+        return self._lanes.observations.copy(), self._info(chosen)
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, Info]:
         """Play one action in each copy.
@@ -173,22 +168,23 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         """
         self._wait_for_compiled_code()
         observations = np.empty_like(self._lanes.observations)
-        points, game_over, terminated, truncated = self._play(np.asarray(actions), observations)
-        info = self._info(points, game_over, np.ones(self.num_envs, bool))
+        self._play(np.asarray(actions), observations)
+        records, final = self._records, {}
+        terminated, truncated = records["terminated"] != 0, records["truncated"] != 0
         if (
             self.autoreset_mode is AutoresetMode.SAME_STEP
             and (ended := terminated | truncated).any()
         ):
-            final = np.full(self.num_envs, None)
+            last = np.full(self.num_envs, None)
             for lane in np.flatnonzero(ended):
-                final[lane] = observations[lane].copy()
-            final_info = self._info(points, game_over, ended)
-            self._begin(ended, observations)
-            info = self._info(points, game_over, np.ones(self.num_envs, bool))
-            info |= {"final_obs": final, "_final_obs": ended}
-            info |= {"final_info": final_info, "_final_info": ended.copy()}
-        rewards = (np.sign(points) if self.reward_clip else points).astype(np.float32)
-        return observations, rewards, terminated, truncated, info
+                last[lane] = observations[lane].copy()
+            final = {"final_obs": last, "final_info": self._info(ended)}
+            final |= {f"_{key}": ended.copy() for key in final}
+            begin(self._lanes, records, ended)
+            observations[ended] = self._lanes.observations[ended]
+        points = records["points"].astype(np.float32)
+        rewards = np.sign(points) if self.reward_clip else points
+        return observations, rewards, terminated, truncated, self._info() | final
 
     def xla(self) -> tuple[Any, Callable[..., Any], Callable[..., Any], Callable[..., Any]]:
         """These games inside `jit` and `scan`, as EnvPool's `xla` has them.
@@ -211,14 +207,14 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         """
         import jax
 
-        from jaxrl.atari.xla import Link
+        from jaxrl.atari.xla import interface
 
         require(
             self.autoreset_mode is AutoresetMode.NEXT_STEP,
             "xla() resets on the next step, as EnvPool does, so leave autoreset_mode out",
         )
         self._wait_for_compiled_code = jax.effects_barrier
-        return Link(self).functions()
+        return interface(self)
 
     def render(self) -> tuple[np.ndarray, ...] | None:
         """Each game's latest screen, RGB uint8 [H, 160, 3], or None with no `render_mode`."""
@@ -231,14 +227,16 @@ class VectorEnv(gymnasium.vector.VectorEnv):
     def close_extras(self, **_: Any) -> None:
         self._wait_for_compiled_code()
         self._lanes.close()
+        self._native = None
 
     def clone(self) -> Clone:
         """All the games as they stand, for `restore`."""
         self._wait_for_compiled_code()
         require(self._was_reset, "call reset before clone")
         snapshots = tuple(self._lanes.snapshot(lane) for lane in range(self.num_envs))
-        counts = self._game_ended.copy(), self._life_ended.copy(), self._steps.copy()
-        return Clone(snapshots, tuple(self._seeds), *counts)
+        records = self._records
+        ended = records["game_ended"] != 0, records["life_ended"] != 0
+        return Clone(snapshots, tuple(records["seed"].tolist()), *ended, records["steps"].copy())
 
     def restore(self, saved: Clone, *, seed: Seeds = None) -> np.ndarray:
         """Go back to a clone.
@@ -259,46 +257,40 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         seeds = [own if given is None else given for given, own in pairs]
         for lane, snapshot in enumerate(saved.snapshots):
             self._lanes.restore(lane, snapshot, seeds[lane])
-        self._seeds, self._was_reset, self._steps[:] = seeds, True, saved.steps
-        self._game_ended, self._life_ended = saved.game_ended.copy(), saved.life_ended.copy()
+        records, self._was_reset = self._records, True
+        records["seed"], records["steps"] = [each % 2**64 for each in seeds], saved.steps
+        records["game_ended"], records["life_ended"] = saved.game_ended, saved.life_ended
+        records["lives"] = self._lanes._lives()
         return self._lanes.observations.copy()
 
-    def _play(self, actions: np.ndarray, copies: np.ndarray | None = None) -> Outcome:
+    def _play(self, actions: np.ndarray, copies: np.ndarray | None = None) -> None:
         """Step the games in play, and begin again those that ended in the step before."""
         require(self._was_reset, "call reset before step")
         require(not self.closed, "these environments are closed")
-        require(
-            actions.shape == (self.num_envs,),
-            f"give {self.num_envs} actions, got shape {list(actions.shape)}",
-        )
-        waiting = self._game_ended | self._life_ended
-        (playing,) = (~waiting).nonzero()
-        any_waiting = len(playing) < self.num_envs
-        require(
-            not any_waiting or self.autoreset_mode is not AutoresetMode.DISABLED,
-            "some copies have ended: call reset with options={'reset_mask': ended}",
-        )
-        step = self._lanes._step_into(copies, playing, actions[playing])
-        self._steps += ~waiting
-        points, life_lost, over, truncated = step
-        if any_waiting:
-            self._begin(waiting, copies)
-            points = np.zeros(self.num_envs)
-            life_lost, over, truncated = np.zeros((3, self.num_envs), bool)
-            points[playing], life_lost[playing], over[playing], truncated[playing] = step
-        self._game_ended, self._life_ended = over | truncated, life_lost & self.episodic_life
-        return Outcome(points, over, over | self._life_ended, truncated)
-
-    def _begin(self, chosen: np.ndarray, copies: np.ndarray | None = None) -> None:
-        """The next episode of these copies: a new game, or the same one after a lost life."""
-        for lane in chosen.nonzero()[0].tolist():
-            if self._game_ended[lane]:
-                self._seeds[lane] += self.num_envs
-                self._lanes.start(lane, self._seeds[lane])
-                self._steps[lane] = 0
-            self._game_ended[lane] = self._life_ended[lane] = False
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            raise InputError(
+                f"give {self.num_envs} actions, as integers; "
+                f"got {actions.dtype} {list(actions.shape)}"
+            )
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            require(
+                not (self._records["game_ended"] | self._records["life_ended"]).any(),
+                "some copies have ended: call reset with options={'reset_mask': ended}",
+            )
+        if self._native is None:
+            advance(self._lanes, self._records, actions, bool(self.episodic_life))
             if copies is not None:
-                copies[lane] = self._lanes.observations[lane]
+                copies[:] = self._lanes.observations
+            return
+        try:
+            self._native.step(actions.astype(np.int64), copies)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+
+    def _seed_next_games(self, seeds: list[Any]) -> None:
+        for lane, seed in enumerate(seeds):
+            if seed is not None:
+                self._records["seed"][lane] = (seed - self.num_envs) % 2**64
 
     def _one_each(self, seed: Seeds) -> list[Any]:
         seeds = np.asarray(seed, object)
@@ -311,12 +303,14 @@ class VectorEnv(gymnasium.vector.VectorEnv):
             return [int(seeds.item()) + lane for lane in range(self.num_envs)]
         return [None if n is None else int(n) for n in np.broadcast_to(seeds, self.num_envs)]
 
-    def _info(self, points: np.ndarray, game_over: np.ndarray, chosen: np.ndarray) -> Info:
+    def _info(self, chosen: np.ndarray | None = None) -> Info:
+        records = self._records
         values = {
-            "reward": points.astype(np.float32),
-            "lives": self._lanes._lives(),
-            "terminated": game_over,
-            "elapsed_step": self._steps.copy(),
+            "reward": records["points"].astype(np.float32),
+            "lives": records["lives"].copy(),
+            "terminated": records["game_over"] != 0,
+            "elapsed_step": records["steps"].copy(),
         }
         # Gymnasium pairs each key with a mask of the copies that have it.
-        return values | {f"_{key}": chosen.copy() for key in values}
+        mask = np.ones(self.num_envs, bool) if chosen is None else chosen
+        return values | {f"_{key}": mask.copy() for key in values}

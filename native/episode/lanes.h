@@ -12,6 +12,13 @@
 
 namespace jaxrl {
 
+// One game of a VectorEnv. jaxrl/atari/records.py describes the fields.
+struct Record {
+  uint64_t seed;
+  int32_t points, game_over, terminated, truncated;
+  int32_t game_ended, life_ended, lives, steps;
+};
+
 // Every method throws std::invalid_argument for a bad argument, before it changes anything.
 class Lanes {
  public:
@@ -21,6 +28,9 @@ class Lanes {
   // `copies` is empty, or is laid out as `observations` and gets those of the lanes that stepped.
   void step(std::span<const int64_t> lanes, std::span<const int64_t> actions,
             std::span<uint8_t> copies);
+  // A VectorEnv's step: each game plays its action, or begins the episode that it was waiting for.
+  void advance(std::span<Record> records, std::span<const int64_t> actions, bool episodic_life,
+               std::span<uint8_t> copies);
   void restore(int64_t lane, std::span<const uint8_t> state, std::span<const uint8_t> observation,
                ActionLog log);
   // From here on the lane's draws come from `seed`, even if it followed a script.
@@ -28,6 +38,7 @@ class Lanes {
   // Gives up the other threads. Later steps use only the caller's.
   void release_threads() { threads_ = std::make_unique<Threads>(1); }
 
+  [[nodiscard]] size_t size() const { return lanes_.size(); }
   [[nodiscard]] Slot started(int64_t lane);
   [[nodiscard]] std::span<uint8_t> observations() { return observations_; }
   [[nodiscard]] const Environment& environment() const { return *environment_; }
@@ -39,6 +50,7 @@ class Lanes {
     std::optional<ActionLog> script;
   };
 
+  void check_step(int64_t lane, int64_t action);
   Lane& lane_at(int64_t lane);
   Slot slot(int64_t lane);
 

@@ -1,5 +1,5 @@
-// Describes new observations by the planes of the old ones, so that only what is new need be sent
-// to a device. See jaxrl/planes.py.
+// Keeps each distinct plane of a lane's observation in a slot, so that only the slots that change
+// need be sent to a device. See jaxrl/planes.py.
 #pragma once
 
 #include <cstddef>
@@ -8,10 +8,9 @@
 
 namespace jaxrl {
 
-// `held` and `current` are [lanes, planes, plane_bytes]. Each current plane gets a source: its
-// index among the held planes, or the number of those plus its index in `sent`. `held` becomes
-// `current`. Returns how many planes there were to send, which may be more than `sent` could take.
-size_t pack_planes(std::span<uint8_t> held, std::span<const uint8_t> current, size_t planes,
-                   size_t plane_bytes, std::span<uint8_t> sent, std::span<int32_t> sources);
+// `slots` and `stacks` are [lanes, depth, plane bytes], and the others [lanes, depth]. Afterwards
+// `sources` has the slot of each plane, counting over all lanes, and `changed` marks those written.
+void place_planes(std::span<const uint8_t> stacks, size_t depth, std::span<uint8_t> slots,
+                  std::span<int32_t> sources, std::span<bool> changed);
 
 }  // namespace jaxrl

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "episode/lanes.h"
-#include "episode/planes.h"
 #include "python/arrays.h"
+#include "python/shared_lanes.h"
 
 namespace jaxrl {
 namespace {
@@ -90,18 +90,8 @@ ActionLog log_from(const nb::dict& arrays) {
 }
 
 // Python's other threads run meanwhile, and one of them may hold the same lanes.
-struct LockedLanes {
-  Lanes lanes;
-  std::mutex mutex;
-
-  LockedLanes(std::shared_ptr<const Environment> environment, int num_lanes, int num_threads)
-      : lanes(std::move(environment), num_lanes, num_threads) {}
-
-  std::unique_lock<std::mutex> hold() {
-    std::unique_lock lock(mutex, std::try_to_lock);
-    require(lock.owns_lock(), "another thread is using these lanes");
-    return lock;
-  }
+struct LockedLanes : SharedLanes {
+  using SharedLanes::SharedLanes;
 
   void start(int64_t lane, uint64_t seed, const std::optional<nb::dict>& script) {
     auto log = script ? std::optional(log_from(*script)) : std::nullopt;
@@ -189,17 +179,6 @@ struct LockedLanes {
   }
 };
 
-size_t pack(const Array<uint8_t>& held, const Array<const uint8_t>& current,
-            const Array<uint8_t>& sent, const Array<int32_t, nb::ndim<2>>& sources) {
-  require(held.size() == current.size() && held.size() && sources.size() &&
-              held.size() % sources.size() == 0,
-          "the stacks have the wrong shape");
-  const nb::gil_scoped_release released;
-  return pack_planes({held.data(), held.size()}, span_of(current), sources.shape(1),
-                     held.size() / sources.size(), {sent.data(), sent.size()},
-                     {sources.data(), sources.size()});
-}
-
 }  // namespace
 }  // namespace jaxrl
 
@@ -207,8 +186,6 @@ void bind_episode(nanobind::module_& module) {
   using namespace jaxrl;
   using namespace nb::literals;
   module.def("set_cores", set_cores);
-  module.def("pack_planes", pack, "held"_a.noconvert(), "current"_a, "sent"_a.noconvert(),
-             "sources"_a.noconvert());
   nb::class_<Environment>(module, "Environment")
       .def(
           "__init__",
@@ -224,7 +201,9 @@ void bind_episode(nanobind::module_& module) {
           "game"_a, "protocol"_a, "codes"_a, "score_wrap"_a, "recipe"_a, "camera"_a.none(),
           "digits"_a, "setup"_a)
       .def_prop_ro("state_bytes", &Environment::state_bytes);
-  nb::class_<LockedLanes>(module, "Lanes")
+  const nb::class_<SharedLanes> shared(module, "SharedLanes");
+  bind_vector(module);
+  nb::class_<LockedLanes, SharedLanes>(module, "Lanes")
       .def(nb::init<std::shared_ptr<const Environment>, int, int>())
       .def("start", &LockedLanes::start, "lane"_a, "seed"_a, "script"_a.none())
       .def("step", &LockedLanes::step, "lanes"_a, "actions"_a, "rewards"_a.noconvert(),

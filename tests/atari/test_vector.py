@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import pickle
 import subprocess
@@ -9,7 +10,7 @@ import pytest
 from gymnasium.vector import AutoresetMode
 
 from jaxrl import InputError
-from jaxrl.atari import VectorEnv, make
+from jaxrl.atari import PROTOCOLS, VectorEnv, make
 from jaxrl.cores import usable_cores
 from tests.console.twins import needs_native
 
@@ -113,6 +114,14 @@ def test_each_way_of_resetting_is_gymnasiums(mode):
             firsts = (each.reset(options={"reset_mask": ended})[0] for each in (ours, theirs))
             np.testing.assert_array_equal(*firsts)
     assert games >= 2 and ours.metadata["autoreset_mode"] is mode
+
+
+def test_another_backend_plays_alike():
+    rules = dataclasses.replace(PROTOCOLS["envpool"], step_cap=40)
+    options = {"protocol": rules, "recipe": "ram", "episodic_life": True, "seed": -2}
+    pools = [VectorEnv("Breakout", 3, backend=name, **options) for name in ("auto", "ale")]
+    np.testing.assert_equal(*(pool.reset() for pool in pools))
+    np.testing.assert_equal(*([pool.step(actions) for actions in ACTIONS[:50]] for pool in pools))
 
 
 def test_seeds_can_be_left_to_chance_or_to_each_copy():

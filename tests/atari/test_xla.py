@@ -5,13 +5,19 @@ import numpy as np
 import pytest
 
 from jaxrl import InputError
-from jaxrl.atari import PROTOCOLS, VectorEnv
-from jaxrl.planes import Sender, updated
+from jaxrl.atari import PROTOCOLS, VectorEnv, xla
+from jaxrl.planes import Sender, stacked, stored
 from tests.compiling import quick_compilation  # noqa: F401
 from tests.console.twins import needs_native
 
 ACTIONS = np.random.default_rng(0).integers(4, size=(150, 4), dtype=np.int32)
 SHORT = dataclasses.replace(PROTOCOLS["envpool"], step_cap=70)
+
+
+@pytest.fixture(params=["direct", "callback"])
+def route(request, monkeypatch):
+    if request.param == "callback":  # As on a GPU.
+        monkeypatch.setattr(xla, "is_direct", lambda envs: False)
 
 
 def assert_same(got, want):
@@ -20,8 +26,8 @@ def assert_same(got, want):
         np.testing.assert_array_equal(got[4][key], want[4][key])
 
 
-@pytest.mark.parametrize("recipe", ["envpool", "tvf", "dqn_zoo"])
-def test_a_scan_equals_plain_steps(recipe):
+@pytest.mark.parametrize("recipe", ["envpool", "tvf"])
+def test_a_scan_equals_plain_steps(recipe, route):
     options = {"protocol": SHORT, "recipe": recipe, "episodic_life": True, "reward_clip": True}
     envs, plain = (VectorEnv("Breakout", 4, **options) for _ in "ab")
     handle, _, _, step = envs.xla()
@@ -32,7 +38,7 @@ def test_a_scan_equals_plain_steps(recipe):
     assert got[1].any() and got[2].any() and got[3].any()
 
 
-def test_the_games_go_on_after_a_reset_or_a_restore_and_with_an_old_handle():
+def test_the_games_go_on_after_a_reset_or_a_restore_and_with_an_old_handle(route):
     envs, plain = (VectorEnv("Seaquest", 4) for _ in "ab")
     first, recv, send, step = envs.xla()
     envs.reset(), plain.reset()
@@ -50,7 +56,7 @@ def test_the_games_go_on_after_a_reset_or_a_restore_and_with_an_old_handle():
         assert_same(got, plain.step(actions))
 
 
-def test_mistakes_are_named():
+def test_mistakes_are_named(route):
     envs = VectorEnv("Breakout", 4)
     handle, _, _, step = envs.xla()
     with pytest.raises(InputError, match="4 integer actions"):
@@ -63,17 +69,14 @@ def test_mistakes_are_named():
 
 
 @needs_native
-@pytest.mark.parametrize("recipe", ["envpool", "dopamine", "sb3"])
+@pytest.mark.parametrize("recipe", ["envpool", "dqn_zoo", "sb3"])
 def test_little_more_than_the_newest_frame_is_sent(recipe):
     envs = VectorEnv("Breakout", 16, recipe=recipe, episodic_life=True)
-    held, _ = envs.reset()
-    sender, whole, apply = Sender(held.shape), 0, jax.jit(updated)
-    sender.update(held)
+    sender, parcels = Sender(envs.reset()[0].shape), 0
+    slots = jax.numpy.zeros_like(sender.slots)
     for actions in np.random.default_rng(0).integers(4, size=(100, 16)):
-        stacks = envs.step(actions)[0]
-        if (update := sender.update(stacks)) is None:
-            whole += 1
-        else:
-            assert len(update.planes) == 20 and np.array_equal(apply(held, update), stacks)
-        held = stacks
-    assert whole < 10  # These games began together, so a few times many lose a life at once.
+        sender.take(stacks := envs.step(actions)[0])
+        while sender.has_more:
+            slots, parcels = jax.jit(stored)(slots, sender.next_parcel()), parcels + 1
+        assert np.array_equal(jax.jit(stacked)(slots, sender.sources), stacks)
+    assert parcels * sender.parcel_size < 1.3 * 100 * 16

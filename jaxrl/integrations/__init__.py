@@ -1,0 +1,1 @@
+"""Our Atari behind other libraries' interfaces. Each module imports the library that it is for."""
