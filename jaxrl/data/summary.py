@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 import msgspec
 
 from jaxrl import files
+from jaxrl.data import format_1
 from jaxrl.data.audit_summary import check_audit
 from jaxrl.data.setup import FORMAT
 from jaxrl.errors import InputError
@@ -153,7 +154,9 @@ class Summary:
 def read_summary(folder: Path) -> Summary:
     stored = files.read_json(folder / SUMMARY)
     files.check_format(stored.get("format"), FORMAT, folder / SUMMARY)
-    stored.setdefault("peak_memory_bytes", stored.get("peak_worker_bytes"))  # Format 1's name.
+    if stored["format"] == 1:
+        stored["env"] = format_1.upgraded(stored).get("env")
+        stored["peak_memory_bytes"] = stored.get("peak_worker_bytes")
     try:
         played, scores = checked(Played, stored), checked(Scores, stored)
         speed, additions = checked(Speed, stored), checked(Additions, stored)

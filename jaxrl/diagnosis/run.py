@@ -15,7 +15,6 @@ from jaxrl.audit.failures import Failure, Stakes
 from jaxrl.data.result import Result, load_result
 from jaxrl.data.setup import is_result
 from jaxrl.data.summary import SUMMARY, stored_summary, write_summary
-from jaxrl.diagnosis import stored
 from jaxrl.diagnosis.branches import Brancher
 from jaxrl.diagnosis.findings import findings
 from jaxrl.diagnosis.investigation import FORMAT, Investigation, describe_failures
@@ -23,6 +22,7 @@ from jaxrl.diagnosis.robustness import measure_robustness, variations
 from jaxrl.diagnosis.settings import BUDGET_PER_ACTION, DEFAULT_SAMPLES, DiagnosisSettings
 from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
+from jaxrl.evaluation import stored
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.evaluation.settings import EvaluationSettings

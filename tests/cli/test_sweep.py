@@ -74,7 +74,7 @@ def test_lists_of_rules_make_a_cell_for_each_value(cli, tmp_path):
     assert cells[1]["folder"] == "own-mode=0-restart_each_life=true-epsilon=0.5/random/pong"
     for cell in cells:
         played = json.loads((tmp_path / "sweep" / cell["folder"] / "settings.json").read_text())
-        found = played["protocol"] | {"epsilon": played["epsilon"] or None}
+        found = played["env"]["protocol"] | {"epsilon": played["epsilon"] or None}
         assert cell["varied"].items() <= found.items() and len(cell["varied"]) == 3
     longer = json.loads(cli(*common, *lists, "--epsilon", "own,0.5,0.9").out)["cells"]
     assert [cell["episodes_played"] for cell in longer] == [0, 0, 1] * 4

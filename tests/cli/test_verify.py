@@ -43,12 +43,24 @@ def change(folder, name, at):
     files.write_arrays(path, arrays)
 
 
+def holds(new, old):
+    """Whether `new` has all that `old` has."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def test_a_result_of_the_first_release(cli, tmp_path):
     folder = shutil.copytree(RELEASED, tmp_path / "result")
     ran = cli("verify", folder)
     assert ran.code == 0 and "2 of 2 episodes" in ran.out and "observations" in ran.out
     after = summary(folder)
-    assert after.pop("verified")["steps"] == after["steps"] and after == summary(RELEASED)
+    assert after["verified"]["steps"] == after["steps"] and after["format"] == 2
+    before = summary(RELEASED) | {"format": 2}
+    before["peak_memory_bytes"] = before.pop("peak_worker_bytes")
+    assert holds(after, before) and after["env"]["id"] == before["game"]
 
 
 def test_later_runs_keep_the_outcome(cli, folder, agent):
@@ -115,7 +127,7 @@ def test_a_summary_with_other_scores(cli, folder):
 
 
 def test_in_several_processes(cli, folder, monkeypatch):
-    monkeypatch.setattr(verify, "_STEPS_PER_PROCESS", 1)
+    monkeypatch.setattr(verify, "_STEPS_PER_JOB", 1)
     change(folder, "lives", 9)
     assert "episode 1, step 9" in cli("verify", folder, "--workers", 2).out
 

@@ -9,7 +9,7 @@ import jaxrl
 from jaxrl.evaluation.sweep import local
 from jaxrl.evaluation.sweep.run import run_sweep
 from jaxrl.evaluation.sweep.settings import Sweep
-from jaxrl.evaluation.sweep.shards import MAX_EPISODES, shard_size
+from jaxrl.evaluation.sweep.shards import shard_size
 from jaxrl.rollout.execution import Execution
 from tests import toys
 from tests.evaluation.sweep.results import contents
@@ -177,5 +177,5 @@ def test_shards_cover_a_cell_and_occupy_the_players(total, players):
     while missing := total - sum(sizes):
         sizes.append(shard_size(missing, remaining=missing, total=total, players=players))
 
-    assert min(sizes) >= 1 and max(sizes) <= MAX_EPISODES
+    assert min(sizes) >= 1 and max(sizes) <= 64
     assert len(sizes) >= min(total, players) / 2

@@ -1,4 +1,4 @@
-"""Diagnosing a stored result: finding its weights, and taking over its episodes."""
+"""Going on from a stored result: finding its weights, and taking over its episodes."""
 
 import dataclasses
 import shutil
