@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from jaxrl.diagnosis.findings import failure_table, worst_first
     from jaxrl.diagnosis.run import diagnose
-    from jaxrl.report.runs import clean_name
+    from jaxrl.media.words import clean_name
 
     require(args.subject and args.output, "CHECKPOINT and OUTPUT cannot be empty")
     flags.check_output_folder(args.output)

@@ -9,8 +9,8 @@ from jaxrl.atari.games import ACTION_NAMES
 from jaxrl.atari.protocol import Protocol
 from jaxrl.diagnosis.avoiding import SAFE_STEPS
 from jaxrl.diagnosis.survival import Survival, deciding
-from jaxrl.report.runs import counted
-from jaxrl.report.tables import Cell, Table
+from jaxrl.media.pages import Cell, Table
+from jaxrl.media.words import counted
 from jaxrl.settings import from_plain
 
 Row = dict[str, Any]

@@ -18,10 +18,9 @@ from jaxrl.diagnosis.investigation import FORMAT
 from jaxrl.diagnosis.rescue import HOLDS
 from jaxrl.diagnosis.survival import VERDICT_LEAD
 from jaxrl.diagnosis.timeline import timeline
+from jaxrl.media.pages import Cell, Table, folded, html_table, inline_image, paragraph
+from jaxrl.media.words import clean_name, counted
 from jaxrl.report.games import title
-from jaxrl.report.page import folded, html_table, inline_image, paragraph
-from jaxrl.report.runs import clean_name, counted
-from jaxrl.report.tables import Cell, Table
 
 Row = dict[str, Any]
 
@@ -53,7 +52,7 @@ def as_page(result: Result, exhibits: Sequence[Exhibit]) -> str:
     name = escape(f"{clean_name(summary['agent']['name'])} on {title(summary['game'])}")
     style = "".join(
         resources.files(package).joinpath("page.css").read_text(encoding="utf-8")
-        for package in ("jaxrl.report", "jaxrl.diagnosis")
+        for package in ("jaxrl.media", "jaxrl.diagnosis")
     )
     about = (
         f"{counted(len(summary['episodes']), 'episode')} of seed {summary['seed']}, under "

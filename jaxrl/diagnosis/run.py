@@ -28,8 +28,8 @@ from jaxrl.evaluation.run import evaluated
 from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.evaluation.summary import notes_on
 from jaxrl.importers.load import load_agent
+from jaxrl.media.words import counted
 from jaxrl.progress import duration
-from jaxrl.report.runs import counted
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
 from jaxrl.settings import to_plain

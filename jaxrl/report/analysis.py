@@ -9,9 +9,10 @@ import numpy as np
 from jaxrl import stats
 from jaxrl.atari.games import games as atari_games
 from jaxrl.atari.games import resolve_game
+from jaxrl.media.words import counted, listing
 from jaxrl.report import protocols, trends
 from jaxrl.report.grouping import Agents
-from jaxrl.report.runs import Run, Source, counted, listing
+from jaxrl.report.runs import Run, Source
 from jaxrl.report.settings import ReportSettings
 from jaxrl.settings import to_plain
 from jaxrl.stats.intervals import Unit

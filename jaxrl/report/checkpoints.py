@@ -9,7 +9,8 @@ import numpy as np
 from jaxrl.audit.bias import value_bias
 from jaxrl.data.result import load_result
 from jaxrl.errors import require
-from jaxrl.report.runs import Curve, Run, listing
+from jaxrl.media.words import listing
+from jaxrl.report.runs import Curve, Run
 
 _NUMBER = r"(?<![\d.])(?P<number>\d{1,15}(?:\.\d+(?=[kKM]))?)(?P<size>[kKM](?![a-z]))?(?!\d)"
 _COUNTED = r"(?i:(?P<word>(?:global_?|time)?step|frame|iter(?:ation)?|epoch|update|episode)s?)"

@@ -8,10 +8,10 @@ from typing import Any
 
 from jaxrl import files
 from jaxrl.errors import require
+from jaxrl.media.words import printable
 from jaxrl.report import markup, page
 from jaxrl.report.analysis import analyse
 from jaxrl.report.grouping import Agents, group_runs
-from jaxrl.report.runs import printable
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.sources import read_sources
 from jaxrl.report.tables import audit_table, make_tables, source_lines

@@ -12,9 +12,10 @@ import numpy as np
 
 from jaxrl.atari.games import game_spans, split_suffix
 from jaxrl.errors import require
+from jaxrl.media.words import clean_name, listing
 from jaxrl.report.checkpoints import join_checkpoints, mark_checkpoints
 from jaxrl.report.protocols import protocol_name, value_text
-from jaxrl.report.runs import NOT_RECORDED, Run, clean_name, listing
+from jaxrl.report.runs import NOT_RECORDED, Run
 from jaxrl.report.tidy import LAST_EPISODES
 
 K = TypeVar("K", bound=Hashable)

@@ -8,11 +8,11 @@ import re
 import numpy as np
 
 from jaxrl.errors import InputError, require
+from jaxrl.media.words import listing
 from jaxrl.report import headings
 from jaxrl.report.games import atari_game, atari_games
 from jaxrl.report.headings import stem, words
 from jaxrl.report.numbers import MISSING, SPREAD, is_number, readings
-from jaxrl.report.runs import listing
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.spreadsheet import Sheet
 

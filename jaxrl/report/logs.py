@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from jaxrl.errors import InputError, require
+from jaxrl.media.words import clean_name, listing
 from jaxrl.report import headings
 from jaxrl.report.games import game_in_names
-from jaxrl.report.runs import clean_name, listing
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.tidy import EPISODE_RULE, Reading, tidy
 

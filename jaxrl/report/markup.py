@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+from jaxrl.media.pages import Cell, Table
 from jaxrl.report.analysis import FORMAT
-from jaxrl.report.tables import Cell, Table
 from jaxrl.terminal import format_table
 
 STAMP = f"jaxrl report, format {FORMAT}"

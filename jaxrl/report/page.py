@@ -1,19 +1,26 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
-import base64
 from collections.abc import Iterator, Sequence
 from html import escape
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import jaxrl
+from jaxrl.media.pages import (
+    EARLY,
+    Cell,
+    Table,
+    document,
+    folded,
+    html_table,
+    inline_image,
+    paragraph,
+)
+from jaxrl.media.words import clean_name, counted
 from jaxrl.report import games
 from jaxrl.report.markup import STAMP
-from jaxrl.report.runs import Run, clean_name, counted
-from jaxrl.report.tables import EARLY, Cell, Table, audit_table, number, source_lines
+from jaxrl.report.runs import Run
+from jaxrl.report.tables import audit_table, number, source_lines
 
 MAX_AUDIT_BYTES, _MAX_LISTED_RUNS, _OPEN_ITEMS = 2**26, 2_000, 12
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _ORDER = (
     *("sources", "warnings", "aggregates", "by_protocol", "intervals", "scores", "robustness"),
     *("profiles", "comparisons", "paired", "aggregate-curve", "curves", "value-bias"),
@@ -41,62 +48,11 @@ def as_page(
     sections["warnings"] = ("Warnings", _items(summary["warnings"]))
     sections["audits"] = ("Value audits", "".join(_audits(runs)))
     sections["runs"] = ("Runs", _runs(summary["runs"]))
-    shown = {key: sections[key] for key in _ORDER if key in sections and sections[key][1]}
+    shown = {key: sections[key] for key in _ORDER if key in sections}
     played = {run.game for run in runs}
     contents = counted(len(summary["agents"]), "agent"), counted(len(played), "game")
     subtitle = f"{', '.join(contents)}, {counted(len(runs), 'run')}"
-    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
-    lines = [
-        f"<!doctype html><!-- {STAMP} -->",
-        '<html lang="en"><head><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-        '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        f"<title>Report: {subtitle}</title><style>\n{style}</style></head><body>",
-        f"<h1>Report</h1><p>{subtitle}. Made by jaxrl {jaxrl.__version__}.</p><nav>",
-        *(f'<a href="#{key}">{title}</a>' for key, (title, _) in shown.items()),
-        "</nav>",
-        *(
-            f'<section id="{k}"><h2>{title}</h2>\n{body}</section>'
-            for k, (title, body) in shown.items()
-        ),
-        "</body></html>\n",
-    ]
-    return "\n".join(lines)
-
-
-def paragraph(text: str) -> str:
-    return f"<p>{escape(text)}</p>\n"
-
-
-def folded(label: str, body: str) -> str:
-    return f"<details><summary>{label}</summary>\n{body}</details>"
-
-
-def inline_image(data: bytes, kind: str, description: str) -> str:
-    source = f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-    return f'<img alt="{escape(description)}" src="{source}">\n'
-
-
-def html_table(table: Table) -> str:
-    def cell(tag: str, column: int, content: Cell) -> str:
-        classes = ["number"] * (column >= table.labels) + ["marked"] * (EARLY in content.mark)
-        text = escape(content.text)
-        text = f"<strong>{text}</strong>" if content.best else text
-        text += f" <small>{escape(content.detail)}</small>" if content.detail else ""
-        text += f"<sup>{content.mark}</sup>" if content.mark else ""
-        return (
-            f'<{tag} class="{" ".join(classes)}">' if classes else f"<{tag}>"
-        ) + f"{text}</{tag}>"
-
-    head = "".join(cell("th", i, Cell(text)) for i, text in enumerate(table.header))
-    body = "".join(
-        f"<tr>{''.join(cell('td', i, each) for i, each in enumerate(row))}</tr>\n"
-        for row in table.rows
-    )
-    return (
-        f'<div class="scroll"><table><thead><tr>{head}</tr></thead>\n'
-        f"<tbody>{body}</tbody></table></div>\n"
-    )
+    return document("Report", f"{subtitle}.", shown, stamp=STAMP, title=f"Report: {subtitle}")
 
 
 def _items(texts: Sequence[str]) -> str:

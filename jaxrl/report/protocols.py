@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from jaxrl.atari.protocol import nearest_protocol
-from jaxrl.report.runs import NOT_RECORDED, Run, clean_name, listing
+from jaxrl.media.words import clean_name, listing
+from jaxrl.report.runs import NOT_RECORDED, Run
 from jaxrl.settings import as_text
 
 

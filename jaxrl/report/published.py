@@ -12,11 +12,11 @@ import pandas as pd
 
 from jaxrl import files
 from jaxrl.errors import InputError, require
+from jaxrl.media.words import clean_name
 from jaxrl.report import headings
 from jaxrl.report.analysis import FORMAT
 from jaxrl.report.games import atari_game, game_in_names
 from jaxrl.report.logs import file_origin
-from jaxrl.report.runs import clean_name
 from jaxrl.report.score_table import game_ids, read_scores
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.spreadsheet import MAX_CELLS, MAX_COLUMNS, Sheet

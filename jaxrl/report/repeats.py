@@ -12,10 +12,10 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from jaxrl.errors import InputError, require
+from jaxrl.media.words import listing
 from jaxrl.report import headings, logs
 from jaxrl.report.layout import Layout
 from jaxrl.report.numbers import readings
-from jaxrl.report.runs import listing
 from jaxrl.report.spreadsheet import Sheet
 
 _LONGEST_EPISODE = 108_000  # In frames, under the usual cap.

@@ -1,7 +1,6 @@
 """One trained agent on one game: its rows of the tidy table, and what else is known of it."""
 
 import dataclasses
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -80,29 +79,3 @@ class Run:
     audit: dict[str, Any] = dataclasses.field(default_factory=dict)
     plots: tuple[Path, ...] = ()
     folder: Path | None = None  # Of a jaxrl result or training run.
-
-
-def printable(text: str) -> str:
-    """One line of text that cannot steer a terminal or break a row."""
-    line = " ".join(text.split())
-    return line if line.isprintable() else "".join(c if c.isprintable() else "?" for c in line)
-
-
-def clean_name(text: str) -> str:
-    """A printable name of bounded length. Long names stay distinct."""
-    name = printable(text)
-    if len(name) <= 120:
-        return name
-    return f"{name[:50]}...{zlib.crc32(name.encode()):08x}...{name[-50:]}"
-
-
-def listing(names: Any, limit: int = 6) -> str:
-    """`a, b, c and 4 more`"""
-    names = list(map(str, names))
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
-
-
-def counted(count: int, noun: str) -> str:
-    """`1 run` or `2 runs`"""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from jaxrl.errors import require
+from jaxrl.media.words import clean_name, counted, listing
 from jaxrl.report import headings, logs
 from jaxrl.report.games import atari_games, game_in_names
 from jaxrl.report.layout import Layout, read_layout
 from jaxrl.report.numbers import MISSING, read_numbers
 from jaxrl.report.repeats import settle_repeats
-from jaxrl.report.runs import clean_name, counted, listing
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.spreadsheet import Sheet
 from jaxrl.report.tidy import EPISODE_RULE, Reading, tidy

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from jaxrl import stats
 from jaxrl.atari.games import resolve_game, split_suffix
 from jaxrl.errors import InputError, require, unknown
+from jaxrl.media.words import clean_name
 from jaxrl.report.games import atari_game
-from jaxrl.report.runs import clean_name
 from jaxrl.settings import setting
 from jaxrl.stats.intervals import check_options
 

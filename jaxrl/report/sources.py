@@ -11,9 +11,10 @@ from jaxrl.data.summary import SUMMARY
 from jaxrl.errors import InputError, require
 from jaxrl.evaluation.sweep import settings as sweeps
 from jaxrl.files import PathLike
+from jaxrl.media.words import clean_name, counted, listing, printable
 from jaxrl.report import logs, own, published, spreadsheet, zoo
 from jaxrl.report.layout import ROW
-from jaxrl.report.runs import Run, clean_name, counted, listing, printable
+from jaxrl.report.runs import Run
 from jaxrl.report.score_table import read_scores
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.tidy import Reading, impossible_scores, to_runs

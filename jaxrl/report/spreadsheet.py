@@ -14,10 +14,10 @@ import pandas as pd
 from markdown_it import MarkdownIt
 
 from jaxrl.errors import InputError, require
+from jaxrl.media.words import counted
 from jaxrl.report import headings
 from jaxrl.report.games import atari_game
 from jaxrl.report.numbers import is_number
-from jaxrl.report.runs import counted
 
 MAX_BYTES, MAX_LINES, MAX_CELLS, MAX_COLUMNS = 2**28, 5_000_000, 30_000_000, 1_000
 _MAX_PAGE_CHARACTERS, _HEADER_LINES = 2**20, 60

@@ -4,8 +4,10 @@ import dataclasses
 import math
 from typing import Any
 
+from jaxrl.media.pages import EARLY, Cell, Table
+from jaxrl.media.words import clean_name, counted, listing, printable
 from jaxrl.report.games import title
-from jaxrl.report.runs import Run, clean_name, counted, listing, printable
+from jaxrl.report.runs import Run
 
 METRICS = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
 SCALES = {
@@ -13,7 +15,7 @@ SCALES = {
     "record": "record-normalised score",
     "none": "score as given",
 }
-EARLY, TRUNCATED = "†", "§"
+TRUNCATED = "§"
 _AUDIT_ROWS, _CHECKPOINT_ROWS = 40, 60
 _AUDIT_COLUMNS = {
     "kind": "Prediction",
@@ -26,32 +28,6 @@ _AUDIT_COLUMNS = {
     "rmse": "RMSE",
     "explained_variance": "Explained variance",
 }
-
-
-@dataclasses.dataclass(frozen=True)
-class Cell:
-    text: str
-    detail: str = ""  # An interval, shown less prominently.
-    mark: str = ""  # Explained in the caption.
-    best: bool = False
-
-    def __str__(self) -> str:
-        return " ".join(filter(None, (self.text, self.detail))) + self.mark
-
-
-@dataclasses.dataclass(frozen=True)
-class Table:
-    title: str
-    caption: str
-    header: list[str]
-    rows: list[list[Cell]]
-    labels: int = 1  # This many first columns hold names. The rest hold numbers.
-
-    @property
-    def typeset_caption(self) -> str:
-        """The caption for a format that has bold type."""
-        bold = any(cell.best for row in self.rows for cell in row)
-        return self.caption + " The best is in bold." * bold
 
 
 def make_tables(summary: dict[str, Any]) -> dict[str, Table]:

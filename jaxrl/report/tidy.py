@@ -12,7 +12,8 @@ from jaxrl import stats
 from jaxrl.atari.games import games
 from jaxrl.atari.protocol import named_protocol
 from jaxrl.errors import InputError, require
-from jaxrl.report.runs import MAX_SCORE, Curve, Run, Source, clean_name, listing
+from jaxrl.media.words import clean_name, listing
+from jaxrl.report.runs import MAX_SCORE, Curve, Run, Source
 from jaxrl.settings import to_plain
 
 MAX_RUNS = 250_000

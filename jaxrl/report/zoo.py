@@ -13,9 +13,10 @@ from jaxrl import files
 from jaxrl.atari.protocol import PROTOCOLS
 from jaxrl.errors import InputError, require
 from jaxrl.importers.zoo_settings import ZooSettings, find_settings
+from jaxrl.media.words import clean_name, counted, listing
 from jaxrl.report import spreadsheet
 from jaxrl.report.games import atari_game, game_in_names
-from jaxrl.report.runs import MAX_SCORE, NOT_RECORDED, Curve, clean_name, counted, listing
+from jaxrl.report.runs import MAX_SCORE, NOT_RECORDED, Curve
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.tidy import LAST_EPISODES, Reading, tidy
 from jaxrl.settings import to_plain
