@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-import importlib.metadata
+import importlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -12,9 +12,11 @@ import gymnasium
 
 from jaxrl.envs import gym_facts, gym_making, gym_registry, gym_spaces
 from jaxrl.envs.gym_features import FeatureLanes, Features
-from jaxrl.envs.gym_games import OTHER_SEEDS, GameLanes
-from jaxrl.envs.gym_making import with_values
+from jaxrl.envs.gym_games import OTHER_SEEDS
 from jaxrl.envs.gym_trial import Trial, play_trial
+from jaxrl.envs.gym_workers import SpreadLanes
+from jaxrl.envs.mujoco_robots import ROBOTS
+from jaxrl.envs.options import with_values
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
 from jaxrl.envs.spec import EnvSpec, FailureRule
 from jaxrl.errors import InputError, prefixed, require
@@ -30,7 +32,6 @@ _FEATURES = [field.name for field in dataclasses.fields(Features)]
 _SETTINGS = ["max_steps", "reuse", *gym_facts.SCALES]
 _OPTIONS = [*_SETTINGS, *_FEATURES, "max_episode_steps", "env_kwargs"]
 _VARIED_SCALES = (0.5, 0.75, 1.25, 1.5)
-_SIMULATOR_PACKAGES = {"mujoco": ["mujoco"], "box2d": ["box2d"]}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,7 @@ class GymSpec(EnvSpec):
 
     family: ClassVar[str] = "gymnasium"
     acts_greedily: ClassVar[bool] = True
+    plain_backend: ClassVar[str] = "gymnasium"
 
     id: str
     retired_id: str = ""  # The id that this one stands in for.
@@ -102,10 +104,26 @@ class GymSpec(EnvSpec):
         return self.max_episode_steps or _STEPS_WITHOUT_LIMIT
 
     def open(self, num_lanes: int, *, threads: int = 1, backend: str = "auto") -> Lanes:
-        self.choose_backend(backend)
-        lanes = GameLanes(self, num_lanes)
+        lanes = None
+        if self.choose_backend(backend) == "mujoco":
+            lanes = self._open_quick_path(num_lanes, threads)
+            require(
+                lanes is not None or backend == "auto",
+                f"this version of Gymnasium has changed {self.id}; use --backend gymnasium",
+            )
+        if lanes is None:
+            lanes = SpreadLanes(self, num_lanes, threads)
         limits = {"time_limit": self.time_limit, "max_steps": self.max_steps}
         return FeatureLanes(lanes, self.features, **limits)
+
+    def choose_backend(self, choice: str) -> str:
+        is_quick = self._is_known and self.simulator in ROBOTS and "xml_file" not in self.keywords
+        offered = ["mujoco", "gymnasium"] if is_quick else ["gymnasium"]
+        require(
+            choice in ("auto", *offered),
+            f"{self.id} cannot be played on {choice}; its backend is {' or '.join(offered)}",
+        )
+        return offered[0] if choice == "auto" else choice
 
     def make(self) -> gymnasium.Env:
         """One environment, without the features. Its own time limit is no less than `max_steps`."""
@@ -148,12 +166,15 @@ class GymSpec(EnvSpec):
         return dataclasses.replace(spec, features=own.features)
 
     def fingerprint(self) -> str:
-        if self._is_known:
-            return ", ".join(f"{n} {importlib.metadata.version(n)}" for n in self.packages(""))
-        return self._trial.digest
+        """The physics engine's version. Gymnasium itself gives an id a new number if it changes."""
+        self._creator()
+        engine = gym_registry.SIMULATORS.get(self.facts.package)
+        found = [f"{engine} {importlib.import_module(engine).__version__}"] if engine else []
+        return ", ".join(found if self._is_known else [*found, self.trial.digest])
 
     def packages(self, backend: str) -> Sequence[str]:
-        return ["gymnasium", *_SIMULATOR_PACKAGES.get(self.facts.package, ())]
+        has_engine = self.facts.package in gym_registry.SIMULATORS
+        return ["gymnasium", self.facts.package] if has_engine else ["gymnasium"]
 
     def episode_seed(self, seed: int, index: int) -> int:
         return index if seed == 0 else OTHER_SEEDS + (derive_seed(seed) + index) % OTHER_SEEDS
@@ -167,10 +188,16 @@ class GymSpec(EnvSpec):
 
     @property
     def repeats(self) -> bool:
-        return self._is_known or self._trial.repeats
+        return self._is_known or self.trial.repeats
 
     def failure_rule(self) -> FailureRule | None:
         return self.facts.failure
+
+    def chance_score(self) -> float | None:
+        if not self._is_known or self.keywords or self._scales:
+            return None
+        is_whole = self.max_steps == gymnasium.spec(self.id).max_episode_steps
+        return gym_facts.chance_score(self.id) if is_whole else None
 
     def variations(self) -> Mapping[str, Sequence[Any]]:
         return {
@@ -246,7 +273,7 @@ class GymSpec(EnvSpec):
         return bool(self.simulator) and not self.wrapped and not self.from_function
 
     @functools.cached_property
-    def _trial(self) -> Trial:
+    def trial(self) -> Trial:
         return play_trial(self)
 
     @property
@@ -256,6 +283,18 @@ class GymSpec(EnvSpec):
     @property
     def _scales(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in gym_facts.SCALES if getattr(self, name) != 1}
+
+    def _open_quick_path(self, num_lanes: int, threads: int) -> Lanes | None:
+        """None if the installed Gymnasium's robot is not the one that we know."""
+        self._creator()  # It says what to install.
+        from jaxrl.envs.mujoco_lanes import RobotLanes
+
+        with contextlib.suppress(AttributeError), contextlib.ExitStack() as closing:
+            lanes = closing.enter_context(RobotLanes(self, num_lanes, threads))
+            if lanes.equals_gymnasium():
+                closing.pop_all()
+                return lanes
+        return None
 
     def _check_scales(self) -> None:
         for name in self._scales:
@@ -284,7 +323,7 @@ class GymSpec(EnvSpec):
             else:
                 entry = gym_registry.registered(self.id)
                 entry = dataclasses.replace(entry, kwargs=entry.kwargs | self._arguments)
-                env = gymnasium.make(entry, disable_env_checker=True)
+                env = gym_registry.make(entry)
         if isinstance(env, EnvSpec):
             raise _OtherFamily(env)
         with prefixed(self.id):

@@ -113,7 +113,10 @@ _KNOWN = {
         continuous_actions=_names("steering, gas, brake"),
     ),
     "frozen_lake": Facts(
-        package="toy_text", reusable=True, actions=_names("left, down, right, up")
+        package="toy_text",
+        failure=FailureRule("unrewarded", "fall into a hole"),
+        reusable=True,
+        actions=_names("left, down, right, up"),
     ),
     "cliffwalking": Facts(
         package="toy_text",
@@ -141,6 +144,20 @@ _KNOWN = {
     ),
     **dict.fromkeys(("swimmer", "reacher", "pusher"), _robot(_NO_FAILURE, "mass_scale")),
 }
+
+
+# The mean score of uniformly random actions, plus one standard deviation, over 16 to 32 episodes.
+_CHANCE_SCORES = {
+    **{"CartPole": 35, "MountainCar": -200, "MountainCarContinuous": -32, "Pendulum": -910},
+    **{"Acrobot": -500, "LunarLander": -60, "LunarLanderContinuous": -105, "BipedalWalker": -84},
+    **{"Taxi": -680, "FrozenLake": 0, "InvertedPendulum": 10, "InvertedDoublePendulum": 65},
+    **{"Reacher": -39, "Pusher": -142, "Hopper": 25, "Walker2d": 6, "HalfCheetah": -210},
+    **{"Swimmer": 6, "Ant": 40, "Humanoid": 145},
+}
+
+
+def chance_score(env_id: str) -> float | None:
+    return _CHANCE_SCORES.get(env_id.rpartition("-v")[0])
 
 
 def facts(simulator: str) -> Facts:

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from jaxrl.envs import gym_spaces
-from jaxrl.envs.gym_making import layers
-from jaxrl.envs.gym_registry import require_extra
+from jaxrl.envs import gym_drawing, gym_spaces
+from jaxrl.envs.gym_making import Failing, layers
 from jaxrl.errors import require
 from jaxrl.lanes import Lanes, Step, aligned_zeros
 from jaxrl.seeds import derive_seed
@@ -36,12 +35,20 @@ class Game:
         self._seeds: list[tuple[int, int]] = []  # Each seed, after the step at which it took over.
         self._actions: list[Any] = []
 
+    @property
+    def env(self) -> Any:
+        if self._env is None:
+            self._env = self._make()
+            self._read = gym_spaces.observation_reader(self._env.observation_space)
+            self._write = gym_spaces.action_writer(self._env.action_space)
+        return self._env
+
     def start(self, seed: int) -> None:
         if not self._spec.reuse:
             self.close()
-        self._open()
         self._seeds, self._actions = [(0, seed)], []
-        first = self._read(self._env.reset(seed=reset_seed(seed))[0])
+        observation, _ = self.env.reset(seed=reset_seed(seed))
+        first = self._read(observation)
         require(
             (first.shape or (1,)) == self.observation.shape,
             f"{self._spec.id} gave an observation of shape {first.shape}, but its "
@@ -82,29 +89,16 @@ class Game:
         )
 
     def render(self) -> np.ndarray:
-        env = self._env.unwrapped
-        require(
-            "rgb_array" in env.metadata.get("render_modes", ()),
-            f"{self._spec.id} cannot be drawn: it has no rgb_array among its render_modes",
-        )
-        if self._spec.facts.package:
-            require_extra("classic-control", "pygame", f"drawing {self._spec.id}")
-        mode, env.render_mode = env.render_mode, "rgb_array"
-        try:
-            return np.ascontiguousarray(self._env.render(), np.uint8)
-        finally:
-            env.render_mode = mode
+        return gym_drawing.draw(self._env, self._spec.id)
 
     def close(self) -> None:
         env, self._env = self._env, None
         if env is not None:
+            gym_drawing.stop_drawing(env)
             env.close()
 
-    def _open(self) -> None:
-        if self._env is None:
-            self._env = self._spec.make()
-            self._read = gym_spaces.observation_reader(self._env.observation_space)
-            self._write = gym_spaces.action_writer(self._env.action_space)
+    def _make(self) -> Any:
+        return self._spec.make()
 
     def _change_luck(self, seed: int) -> None:
         """Generators are changed in place, since other objects may hold them too."""
@@ -136,19 +130,17 @@ class CopiedGame(Game):
         return self._get_state() | {"observation": self.observation.copy()}
 
     def restore(self, snapshot: Snapshot, seed: int) -> None:
-        self._open()
         self._set_state(snapshot)
         self.observation[:] = snapshot["observation"]
 
-    def _open(self) -> None:
-        super()._open()
-        self._env = self._env.unwrapped
+    def _make(self) -> Any:
+        return self._spec.make().unwrapped
 
     def _get_state(self) -> Snapshot:
         return {"state": np.array(self._env.state)}
 
     def _set_state(self, snapshot: Snapshot) -> None:
-        self._env.reset(seed=0)  # It clears CartPole's note that it has ended.
+        self.env.reset(seed=0)  # It clears CartPole's note that it has ended.
         self._env.state = np.array(snapshot["state"])
 
 
@@ -161,7 +153,18 @@ class RobotGame(CopiedGame):
     def _set_state(self, snapshot: Snapshot) -> None:
         from jaxrl.envs.mujoco_model import set_state
 
-        set_state(self._env.model, self._env.data, snapshot)
+        set_state(self.env.model, self.env.data, snapshot)
+
+    def render(self) -> np.ndarray:
+        from jaxrl.envs import mujoco_model
+
+        env, state = self.env, self._get_state()
+        if env.mujoco_renderer.viewer is None:
+            mujoco_model.aim_camera(env, plain=gym_drawing.opengl_backend() == "osmesa")
+        mujoco_model.place_bodies(env.model, env.data)
+        picture = super().render()
+        self._set_state(state)
+        return picture
 
 
 class GameLanes(Lanes):
@@ -175,25 +178,30 @@ class GameLanes(Lanes):
             kind = RobotGame
         elif not spec.wrapped and spec.facts.package == "classic_control":
             kind = CopiedGame
+        self._failing = Failing(f"playing {spec.id}")
         self.games = [kind(spec, row) for row in self.observations]
 
     def start(self, lane: int, seed: int, log: Any = None) -> None:
-        self.games[lane].start(int(seed))
+        with self._failing:
+            self.games[lane].start(int(seed))
 
     def step(self, lanes: np.ndarray, actions: np.ndarray) -> Step:
         pairs = zip(lanes.tolist(), np.array(actions), strict=True)  # Games keep their actions.
-        rows = [self.games[lane].step(action) for lane, action in pairs]
-        rewards, terminated, truncated = np.array(rows, np.float64).reshape(-1, 3).T
+        with self._failing:
+            rows = [self.games[lane].step(action) for lane, action in pairs]
+            rewards, terminated, truncated = np.array(rows, np.float64).reshape(-1, 3).T
         return Step(rewards, np.zeros(len(rows), bool), terminated > 0, truncated > 0)
 
     def snapshot(self, lane: int) -> Snapshot:
         return self.games[lane].snapshot()
 
     def restore(self, lane: int, snapshot: Snapshot, seed: int) -> None:
-        self.games[lane].restore(snapshot, int(seed))
+        with self._failing:
+            self.games[lane].restore(snapshot, int(seed))
 
     def render(self, lane: int) -> np.ndarray:
-        return self.games[lane].render()
+        with self._failing:
+            return self.games[lane].render()
 
     def close(self) -> None:
         for game in self.games:

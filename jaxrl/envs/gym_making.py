@@ -1,27 +1,30 @@
 """Make a Gymnasium environment from an id or a function, and refuse one that would mislead."""
 
 import contextlib
-import dataclasses
 import inspect
 import json
+import re
 import sys
 import threading
+import traceback
 import warnings
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import gymnasium
 import numpy as np
 from gymnasium import wrappers
 
 from jaxrl.errors import InputError, prefixed, require, unknown
-from jaxrl.settings import from_plain, parse_text, to_plain
-
-T = TypeVar("T")
+from jaxrl.settings import parse_text
 
 # They change no observation, reward or ending.
 _HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 _MAKING = threading.RLock()  # Making one changes `sys.stdout`, which all threads share.
+_MADE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_LIBRARY = re.compile(r"/lib/python3|/jaxrl/envs/|^<")
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -33,25 +36,42 @@ def layers(env: Any) -> Iterator[Any]:
 
 
 def is_wrapped(env: gymnasium.Env) -> bool:
-    return any(type(layer) not in _HARMLESS for layer in list(layers(env))[:-1])
+    """Whether it may behave other than its class does."""
+    *outer, inner = layers(env)
+    is_patched = any(callable(getattr(type(inner), name, None)) for name in vars(inner))
+    is_noisy = getattr(inner, "torque_noise_max", 0) > 0  # Acrobot's only luck.
+    return is_patched or is_noisy or any(type(layer) not in _HARMLESS for layer in outer)
 
 
 def time_limits(env: gymnasium.Env) -> list[Any]:
     return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
+class Failing:
+    """An environment's own code may fail in any way. In this block, that is a refusal."""
+
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: Any) -> None:
+        if isinstance(error, Exception) and not isinstance(error, InputError):
+            frames = traceback.extract_tb(trace)
+            own = [frame for frame in frames if not _LIBRARY.search(frame.filename)]
+            where = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
+            cause = str(error).partition(" was raised from the environment creator")[0]
+            message = f"{self._doing} failed{where}: {type(error).__name__}: {cause}"
+            raise InputError(message) from error
+
+
 @contextlib.contextmanager
-def running(name: str) -> Iterator[None]:
-    """An environment's own code may fail in any way, and must not print among our results."""
-    try:
-        with _MAKING, contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*is out of date")  # The id was chosen.
-            yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = str(error).partition(" was raised from the environment creator")[0]
-        raise InputError(f"{name} failed: {type(error).__name__}: {cause}") from error
+def running(doing: str) -> Iterator[None]:
+    """As `Failing`, and what the code prints does not mix with our results."""
+    with Failing(doing), _MAKING, contextlib.redirect_stdout(sys.stderr), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message=".*is out of date")  # That id was chosen.
+        yield
 
 
 def check_env(env: Any) -> None:
@@ -59,6 +79,11 @@ def check_env(env: Any) -> None:
         isinstance(env, gymnasium.Env),
         f"expected one gymnasium.Env from the function, got {type(env).__name__}",
     )
+    require(
+        id(env.unwrapped) not in _MADE,
+        "the function must make a new environment each time that it is called",
+    )
+    _MADE[id(env.unwrapped)] = env.unwrapped
     for layer in layers(env):
         name = type(layer).__name__
         require(
@@ -72,19 +97,6 @@ def check_env(env: Any) -> None:
         )
         if layer.render_mode == "human":
             env.unwrapped.render_mode = None
-
-
-def with_values(settings: T, values: Mapping[str, Any]) -> T:
-    """A dataclass with some fields changed, to values that are checked, or to text that is read."""
-    kinds = {field.name: field.type for field in dataclasses.fields(settings)}  # type: ignore[arg-type]
-    changes = {}
-    for name, value in values.items():
-        with prefixed(name):
-            if isinstance(value, str):
-                changes[name] = parse_text(value, kinds[name])
-            else:
-                changes[name] = from_plain(kinds[name], to_plain(value))
-    return dataclasses.replace(settings, **changes)  # type: ignore[type-var]
 
 
 def keywords_as_text(

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import importlib
-import importlib.util
 import re
 import sys
 from typing import Any, NamedTuple
@@ -11,24 +10,18 @@ from typing import Any, NamedTuple
 import gymnasium
 from gymnasium.envs.registration import load_env_creator
 
-from jaxrl.errors import InputError, require, unknown
+from jaxrl.envs.options import require_extra
+from jaxrl.errors import InputError, unknown
 
 _OWN = "gymnasium.envs."
-# For each of Gymnasium's packages: jaxrl's extra, and the module that it must have.
-_SIMULATORS = {"mujoco": ("mujoco", "mujoco"), "box2d": ("box2d", "Box2D")}
+# Gymnasium's folders that need an extra of the same name, and the module that each imports.
+SIMULATORS = {"mujoco": "mujoco", "box2d": "Box2D"}
 _BROKEN = ("Pusher-v4",)  # It refuses MuJoCo 3.
 
 
 class Found(NamedTuple):
     id: str
     retired_id: str  # The one that was asked for, if it no longer exists.
-
-
-def require_extra(extra: str, module: str, purpose: str) -> None:
-    require(
-        importlib.util.find_spec(module),
-        f"{purpose} needs {module}; in jaxrl's folder, run: pip install '.[{extra}]'",
-    )
 
 
 def find(name: str) -> Found:
@@ -54,7 +47,9 @@ def find(name: str) -> Found:
             return Found(entry.id, "")
         if _is_own(entry) and (entry.version or 0) > int(parts[2]):
             return Found(entry.id, f"{entry.name}-v{parts[2]}")
-    hint = str(unknown("environment", name, [entry.id for entry in playable]))
+    from jaxrl.atari.games import games
+
+    hint = str(unknown("environment", name, [*(entry.id for entry in playable), *games()]))
     raise InputError(
         f"{hint.partition('; choose from')[0]}{'' if hint.endswith('?') else '.'} For another "
         "package's environment write MODULE:ID, and for your own FILE.py:FUNCTION"
@@ -70,9 +65,18 @@ def registered(env_id: str) -> Any:
             f"--env MODULE:{env_id}"
         )
     package = str(entry.entry_point).removeprefix(_OWN).partition(".")[0]
-    if _is_own(entry) and package in _SIMULATORS:
-        require_extra(*_SIMULATORS[package], env_id)
+    if _is_own(entry) and package in SIMULATORS:
+        require_extra(package, SIMULATORS[package], env_id)
     return entry
+
+
+def make(entry: Any) -> gymnasium.Env:
+    with contextlib.ExitStack() as stack:
+        if str(entry.entry_point).startswith(f"{_OWN}mujoco") and "xml_file" not in entry.kwargs:
+            from jaxrl.envs.mujoco_model import no_warnings
+
+            stack.enter_context(no_warnings())
+        return gymnasium.make(entry, disable_env_checker=True)
 
 
 def portable_entry(env: gymnasium.Env) -> Any:

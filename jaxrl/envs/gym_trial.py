@@ -12,7 +12,7 @@ from jaxrl.envs.spaces import Discrete
 if TYPE_CHECKING:
     from jaxrl.envs.gym import GymSpec
 
-_STEPS = 64
+_STEPS = 32
 
 
 class Trial(NamedTuple):
@@ -27,7 +27,7 @@ def play_trial(spec: "GymSpec") -> Trial:
     with running(f"playing {spec.id}"), GameLanes(spec, 2) as lanes:
         for _ in range(_STEPS):
             if ended:
-                for lane in both:
+                for lane in both.tolist():
                     lanes.start(lane, seed)
                 seed, ended, seen = seed + 1, False, [lanes.observations]
             else:

@@ -1,5 +1,7 @@
 """A MuJoCo model's physics, names and exact state."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import mujoco
@@ -33,6 +35,40 @@ def set_state(model: Any, data: Any, saved: Any) -> None:
     mujoco.mj_setState(model, data, np.asarray(saved["state"]), STATE)
     for name in LEFT_OVER:
         getattr(data, name)[:] = saved[name]
+
+
+def aim_camera(env: Any, *, plain: bool) -> None:
+    """Follow the robot, over a floor with no edge. Software OpenGL needs a `plain` picture."""
+    model = env.model
+    tracking = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+    if tracking >= 0 and env.camera_id is None and env.camera_name is None:
+        env.mujoco_renderer.camera_id = tracking
+        for index in np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE):
+            size, material = model.geom_size[index, :2], model.geom_matid[index]
+            if size.all() and material >= 0 and not model.mat_texuniform[material]:
+                model.mat_texrepeat[material] /= size
+            size[:] = 0  # A plane's size says only how much of it is drawn.
+    if plain:
+        model.vis.quality.offsamples = model.vis.quality.shadowsize = 0
+        model.mat_reflectance[:] = 0
+
+
+def place_bodies(model: Any, data: Any) -> None:
+    """Compute where everything is, to draw it."""
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_camlight(model, data)
+
+
+@contextlib.contextmanager
+def no_warnings() -> Iterator[None]:
+    """MuJoCo warns of Gymnasium's own models, and leaves a log in the current folder."""
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
 
 
 def actuator_names(model: Any) -> list[str]:
