@@ -12,7 +12,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import jax
 import numpy as np
 
-from jaxrl.envs import pure_pictures
 from jaxrl.envs.pure import JaxSpec, checked_option
 from jaxrl.envs.pure_simulator import Functions, Simulator
 from jaxrl.envs.spaces import Box, Discrete
@@ -259,7 +258,9 @@ class PgxSpec(_LibrarySpec):
             return state.legal_action_mask
 
         def tiles(state: Any) -> np.ndarray:
-            return pure_pictures.of_tiles(state.observation.argmax(axis=-1))
+            from jaxrl.envs.pure_pictures import of_tiles
+
+            return of_tiles(state.observation.argmax(axis=-1))
 
         functions = Functions(reset, step, legal, tiles if name == "2048" else None)
         actions = Discrete(jax.eval_shape(env.init, jax.random.key(0)).legal_action_mask.size)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxrl.envs import pure_pictures
 from jaxrl.envs.pure_simulator import Games, Simulator, put, take
 from jaxrl.lanes import Lanes, Log, Step
 
@@ -63,6 +62,8 @@ class JaxLanes(Lanes):
         self._starting.pop(int(lane), None)
 
     def render(self, lane: int) -> np.ndarray:
+        from jaxrl.envs import pure_pictures  # OpenCV is slow to import.
+
         game, render = take(self._games, lane), self.simulator.functions.render
         if render is None:
             return pure_pictures.of_observation(game.observation)

@@ -7,12 +7,14 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from jaxrl.agents.agent import Agent
+from jaxrl.envs.pure_lanes import JaxLanes
 from jaxrl.lanes import Lanes
 from jaxrl.rollout.batch import Batch
 from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.fused import FusedLoop
 from jaxrl.rollout.loop import Loop
 from jaxrl.rollout.networks import MIN_BATCH, Networks
 from jaxrl.rollout.tasks import Detail, Played, Task
@@ -25,11 +27,19 @@ _SECONDS_BETWEEN_REPORTS = 0.25
 _MAX_WAITING = 16  # Play pauses if the caller leaves the finished tasks of this many steps unread.
 
 
+class _Opened(NamedTuple):
+    """What each group of lanes was opened with."""
+
+    make_lanes: MakeLanes | None = None
+    size: int = MIN_BATCH
+    threads: int = 0
+
+
 @dataclasses.dataclass
 class Meter:
     """How much one call of `Engine.play` has done, and where its time went."""
 
-    loops: Sequence[Loop] = ()
+    loops: Sequence[Loop | FusedLoop] = ()
     setup_seconds: float = 0.0  # Opening lanes, compiling, and loading the weights.
     first_step_at: float | None = None  # On the `time.perf_counter` clock.
     last_step_at: float = 0.0
@@ -52,7 +62,7 @@ class Meter:
         """Seconds per phase, averaged over the groups."""
         totals = collections.defaultdict(float, setup=self.setup_seconds)
         for loop in self.loops:
-            for phase, seconds in loop.batch.clock.seconds.items():
+            for phase, seconds in loop.clock.seconds.items():
                 totals[phase] += seconds / len(self.loops)
         return dict(totals)
 
@@ -68,7 +78,7 @@ class Engine:
         self._networks = Networks()
         self._groups: list[Lanes] = []
         self._running = _in_threads([])
-        self._opened_with: tuple[MakeLanes | None, int, int] = None, MIN_BATCH, 0
+        self._opened = _Opened()
 
     def __enter__(self) -> Self:
         return self
@@ -109,7 +119,7 @@ class Engine:
             with lock:
                 return next(remaining, None)
 
-        def steps(loop: Loop) -> _Stream:
+        def steps(loop: Loop | FusedLoop) -> _Stream:
             for finished in loop.play(next_task):
                 meter.last_step_at = time.perf_counter()
                 yield finished
@@ -126,30 +136,44 @@ class Engine:
 
     def prepare(
         self, agent: Agent, make_lanes: MakeLanes, count: int, detail: Detail, precision: str
-    ) -> list[Loop]:
+    ) -> Sequence[Loop | FusedLoop]:
         """Open and compile whatever `count` tasks need, and share them evenly among the groups."""
-        execution = self.execution
+        envs = self.execution.envs or agent.env.lanes_per_worker
+        execution = dataclasses.replace(self.execution, envs=envs)
         device = execution.find_device(prefer_cpu=self.prefer_cpu or agent.on_host)
         most_groups = execution.num_groups(device)
         num_groups = min(most_groups, count)
         most_lanes = math.ceil(execution.num_lanes / most_groups)
         active = min(most_lanes, math.ceil(count / num_groups))
         # Each size is a compilation, so sizes are powers of two and never shrink.
-        size = max(self._opened_with[1], min(1 << (active - 1).bit_length(), most_lanes))
-        wanted = make_lanes, size, math.ceil(execution.cores / most_groups)
-        if wanted != self._opened_with:
+        size = min(max(self._opened.size, 1 << (active - 1).bit_length()), most_lanes)
+        wanted = _Opened(make_lanes, max(size, MIN_BATCH), math.ceil(execution.cores / most_groups))
+        if wanted != self._opened:
             self.close()
-            self._opened_with = wanted
+            self._opened = wanted
         while len(self._groups) < num_groups:
-            self._groups.append(make_lanes(size, threads=wanted[2]))
+            self._groups.append(make_lanes(wanted.size, threads=wanted.threads))
 
         groups = self._groups[:num_groups]
+        if isinstance(groups[0], JaxLanes) and not agent.on_host:
+            return [
+                FusedLoop(
+                    agent,
+                    groups[0],
+                    detail,
+                    device=device,
+                    precision=precision,
+                    max_active=active,
+                    max_queued=math.ceil(count / num_groups),
+                )
+                for _ in groups
+            ]
         policies = self._networks.policies(
             agent,
             groups[0].observations,
             num_groups,
             device=device,
-            values=detail == "values",
+            values=detail in ("values", "logits"),
             precision=precision,
             split=execution.is_split(device),
         )

@@ -19,7 +19,7 @@ class Loop:
 
     def __init__(self, batch: Batch, detail: Detail, *, max_active: int) -> None:
         size = len(batch.lanes)
-        self.batch, self._detail = batch, detail
+        self.batch, self.clock, self._detail = batch, batch.clock, detail
         self.steps_played = 0
         self._free = list(range(max_active))  # A heap.
         self._tasks: dict[int, Task] = {}
@@ -43,7 +43,7 @@ class Loop:
                 return
             if len(self._active) != len(self._tasks):
                 self._active = np.array(sorted(self._tasks), np.intp)
-                self.batch.clock.lap("reset")
+                self.clock.lap("reset")
             yield self._step(self._active)
 
     def _start(self, lane: int, task: Task) -> None:
@@ -80,7 +80,7 @@ class Loop:
         ]
         if finished:
             self._active = lanes[~ended]
-        self.batch.clock.lap("record")
+        self.clock.lap("record")
         return finished
 
     def _take_mark(self, lane: int) -> None:
@@ -111,7 +111,9 @@ class Loop:
             hashes = [xxhash.xxh3_64_intdigest(observations[lane]) for lane in lanes.tolist()]
             row["state_hashes"] = np.array(hashes, np.uint64)
             row["probabilities"] = decision.probabilities.astype(np.float32)
-        if self._detail == "values":
+        if self._detail == "logits":
+            row["logits"] = decision.logits
+        if self._detail in ("values", "logits") and decision.values.size:
             row["values"] = decision.values[:, 0]
             if decision.values.shape[1] > 1:
                 row["head_values"] = decision.values[:, 1:]
@@ -132,6 +134,7 @@ class Loop:
             state_hashes=record.get("state_hashes", np.zeros(0, np.uint64)),
             values=record.get("values"),
             head_values=record.get("head_values"),
+            logits=record.get("logits"),
             device=self.batch.policy.platform,
         )
         return Played(episode, self._branch_points.pop(lane))
