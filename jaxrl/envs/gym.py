@@ -4,22 +4,20 @@ import contextlib
 import dataclasses
 import functools
 import importlib
-import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import gymnasium
-
-from jaxrl.envs import gym_facts, gym_making, gym_registry, gym_spaces
+from jaxrl.envs import gym_facts, gym_keywords, gym_making, gym_names, gym_registry
 from jaxrl.envs.gym_features import FeatureLanes, Features
 from jaxrl.envs.gym_games import OTHER_SEEDS
+from jaxrl.envs.gym_making import STEPS_WITHOUT_LIMIT
 from jaxrl.envs.gym_trial import Trial, play_trial
 from jaxrl.envs.gym_workers import SpreadLanes
 from jaxrl.envs.mujoco_robots import ROBOTS
 from jaxrl.envs.options import with_values
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
 from jaxrl.envs.spec import EnvSpec, FailureRule
-from jaxrl.errors import InputError, prefixed, require
+from jaxrl.errors import prefixed, require
 from jaxrl.lanes import Lanes
 from jaxrl.seeds import derive_seed
 from jaxrl.settings import as_text, check_settings, setting, unstored
@@ -27,7 +25,6 @@ from jaxrl.settings import as_text, check_settings, setting, unstored
 if TYPE_CHECKING:
     from jaxrl.data.episode import Episode
 
-_STEPS_WITHOUT_LIMIT = 100_000
 _FEATURES = [field.name for field in dataclasses.fields(Features)]
 _SETTINGS = ["max_steps", "reuse", *gym_facts.SCALES]
 _OPTIONS = [*_SETTINGS, *_FEATURES, "max_episode_steps", "env_kwargs"]
@@ -44,8 +41,8 @@ class GymSpec(EnvSpec):
 
     id: str
     retired_id: str = ""  # The id that this one stands in for.
-    from_function: bool = False  # If so, `id` is only the function's name.
-    # For the environment's constructor. Each is JSON, which keeps 1.0 apart from 1, and infinity.
+    from_function: bool = False  # If so, `id` is its name, and any id that it made in brackets.
+    # For the environment's constructor, each as a Python literal.
     keywords: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
     features: Features = Features()  # noqa: RUF009  # It is frozen.
     max_steps: int = setting(1, "Episodes are cut off here, sooner or later than usual.", least=1)
@@ -69,11 +66,8 @@ class GymSpec(EnvSpec):
     def __post_init__(self) -> None:
         check_settings(self)
         self.features.observation(self.raw_observation)
-        for name, text in self.keywords.items():
-            try:
-                json.loads(text)
-            except ValueError:
-                raise InputError(f"the keyword {name} is not JSON: {text[:40]}") from None
+        for text in self.keywords.values():
+            gym_keywords.from_literal(text)
 
     @classmethod
     def named(cls, name: str, options: Mapping[str, Any]) -> Self:
@@ -86,7 +80,7 @@ class GymSpec(EnvSpec):
         spec = cls(id=name, from_function=True, function=function)
         try:
             return spec._changed(options, is_new=True)
-        except _OtherFamily as other:
+        except gym_making.OtherFamily as other:
             rest = {name: value for name, value in options.items() if name in _OPTIONS}
             return other.spec.with_options(rest) if rest else other.spec
 
@@ -101,7 +95,7 @@ class GymSpec(EnvSpec):
     @property
     def time_limit(self) -> int:
         """The length of an episode in the environment as it comes."""
-        return self.max_episode_steps or _STEPS_WITHOUT_LIMIT
+        return self.max_episode_steps or STEPS_WITHOUT_LIMIT
 
     def open(self, num_lanes: int, *, threads: int = 1, backend: str = "auto") -> Lanes:
         lanes = None
@@ -125,31 +119,6 @@ class GymSpec(EnvSpec):
         )
         return offered[0] if choice == "auto" else choice
 
-    def make(self) -> gymnasium.Env:
-        """One environment, without the features. Its own time limit is no less than `max_steps`."""
-        env = self._construct()
-        found = gym_spaces.observation_spec(env.observation_space)
-        require(
-            (found, gym_spaces.action_spec(env.action_space))
-            == (self.raw_observation, self.actions),
-            f"{self.id} no longer has the observations and actions that were stored for it",
-        )
-        require(
-            gym_facts.simulator_name(env.unwrapped) == self.simulator
-            and gym_making.is_wrapped(env) == self.wrapped,
-            f"{self.id} is no longer the environment that was stored; name it anew with --env",
-        )
-        if self._scales:
-            self._check_scales()
-            gym_facts.scale_physics(env.unwrapped, self._scales)
-        limits = gym_making.time_limits(env)
-        shortest = min((limit._max_episode_steps for limit in limits), default=self.max_steps)
-        if self.max_steps > shortest:
-            # In proportion, because a limit beneath a frame skip counts shorter steps than ours.
-            for limit in limits:
-                limit._max_episode_steps = limit._max_episode_steps * self.max_steps // shortest
-        return env
-
     def with_options(self, options: Mapping[str, Any]) -> Self:
         return self._changed(options, is_new=False)
 
@@ -159,15 +128,15 @@ class GymSpec(EnvSpec):
         spec = self
         if (self.id, self.from_function) == (own.id, False):
             kept = {name: getattr(own, name) for name in ("max_episode_steps", "max_steps")}
-            kept["env_kwargs"] = own._arguments | self._arguments
-            spec = self.with_options(kept | own._scales | self._scales)
+            kept["env_kwargs"] = own.arguments | self.arguments
+            spec = self.with_options(kept | own.scales | self.scales)
         if spec.observation == own.observation:  # Such as a function that adds the features itself.
             return spec
         return dataclasses.replace(spec, features=own.features)
 
     def fingerprint(self) -> str:
         """The physics engine's version. Gymnasium itself gives an id a new number if it changes."""
-        self._creator()
+        gym_making.creator(self)
         engine = gym_registry.SIMULATORS.get(self.facts.package)
         found = [f"{engine} {importlib.import_module(engine).__version__}"] if engine else []
         return ", ".join(found if self._is_known else [*found, self.trial.digest])
@@ -179,10 +148,10 @@ class GymSpec(EnvSpec):
     def episode_seed(self, seed: int, index: int) -> int:
         return index if seed == 0 else OTHER_SEEDS + (derive_seed(seed) + index) % OTHER_SEEDS
 
-    @property
+    @functools.cached_property
     def has_luck(self) -> bool:
         if self._is_known and self.facts.package == "toy_text":
-            with contextlib.closing(self.make()) as env:
+            with contextlib.closing(gym_making.make(self)) as env:
                 return gym_facts.may_have_luck(env.unwrapped)
         return self.wrapped or self.facts.has_luck
 
@@ -194,9 +163,11 @@ class GymSpec(EnvSpec):
         return self.facts.failure
 
     def chance_score(self) -> float | None:
-        if not self._is_known or self.keywords or self._scales:
+        if not self._is_known or self.keywords or self.scales:
             return None
-        is_whole = self.max_steps == gymnasium.spec(self.id).max_episode_steps
+        is_whole = (
+            self.max_steps == (self.entry or gym_registry.registered(self.id)).max_episode_steps
+        )
         return gym_facts.chance_score(self.id) if is_whole else None
 
     def variations(self) -> Mapping[str, Sequence[Any]]:
@@ -208,38 +179,18 @@ class GymSpec(EnvSpec):
 
     @property
     def action_names(self) -> Sequence[str]:
-        is_continuous = isinstance(self.actions, Box)
-        names: Sequence[str] = (
-            self.facts.continuous_actions if is_continuous else self.facts.actions
-        )
-        if self.facts.package == "mujoco":
-            from jaxrl.envs.mujoco_model import actuator_names
-
-            with contextlib.closing(self.make()) as env:
-                names = actuator_names(env.unwrapped.model)  # type: ignore[attr-defined]
+        names = gym_names.action_names(self)
         return names if len(names) == self.actions.size else super().action_names
 
     @property
     def observation_names(self) -> Sequence[str]:
-        """A name for each entry of an observation that is a vector, and none for a picture."""
-        size, *other_sizes = self.raw_observation.shape
-        if other_sizes:
-            return ()
-        with contextlib.closing(self.make()) as env:
-            space, names = env.observation_space, list(self.facts.observations)
-            if self.facts.package == "mujoco":
-                from jaxrl.envs.mujoco_model import observation_names
-
-                names = observation_names(env.unwrapped, size)
-            if space != env.unwrapped.observation_space or len(names) != size:
-                is_dict = isinstance(space, gymnasium.spaces.Dict)
-                names = gym_spaces.part_names(space, "" if is_dict else "observation")
-        return self.features.names(names)
+        is_vector = len(self.raw_observation.shape) == 1
+        return self.features.names(gym_names.observation_names(self)) if is_vector else ()
 
     @property
     def rules(self) -> str:
         changes = [
-            f"{name} {as_text(value)}" for name, value in (self._arguments | self._scales).items()
+            f"{name} {as_text(value)}" for name, value in (self.arguments | self.scales).items()
         ]
         return ", ".join([super().rules, *changes])
 
@@ -258,10 +209,8 @@ class GymSpec(EnvSpec):
         return found
 
     def doubts(self, episode: "Episode") -> Sequence[str]:
-        if (
-            self.max_episode_steps is None
-            and episode.length >= _STEPS_WITHOUT_LIMIT == self.max_steps
-        ):
+        has_limit = self.max_episode_steps is not None or self.max_steps != STEPS_WITHOUT_LIMIT
+        if not has_limit and episode.truncated and episode.length == self.max_steps:
             return [
                 f"The environment has no time limit, and {{episodes}} had not ended after "
                 f"{self.max_steps:,} steps. Set one with --env-option max_episode_steps=N."
@@ -277,16 +226,16 @@ class GymSpec(EnvSpec):
         return play_trial(self)
 
     @property
-    def _arguments(self) -> dict[str, Any]:
-        return {name: json.loads(text) for name, text in self.keywords.items()}
+    def arguments(self) -> dict[str, Any]:
+        return {name: gym_keywords.from_literal(text) for name, text in self.keywords.items()}
 
     @property
-    def _scales(self) -> dict[str, float]:
+    def scales(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in gym_facts.SCALES if getattr(self, name) != 1}
 
     def _open_quick_path(self, num_lanes: int, threads: int) -> Lanes | None:
         """None if the installed Gymnasium's robot is not the one that we know."""
-        self._creator()  # It says what to install.
+        gym_making.creator(self)  # It says what to install.
         from jaxrl.envs.mujoco_lanes import RobotLanes
 
         with contextlib.suppress(AttributeError), contextlib.ExitStack() as closing:
@@ -296,52 +245,20 @@ class GymSpec(EnvSpec):
                 return lanes
         return None
 
-    def _check_scales(self) -> None:
-        for name in self._scales:
-            offered = " or ".join(self.facts.scales)
-            hint = f"it takes {offered}" if offered else "use one of its own keywords"
-            require(name in self.facts.scales, f"{self.id} has no {name}; {hint}")
-
-    def _creator(self) -> Callable[..., Any]:
-        """The user's function, or the class behind the id."""
-        if self.entry is not None:
-            gymnasium.registry.setdefault(self.entry.id, self.entry)
-        if not self.from_function:
-            return gym_registry.creator(gym_registry.registered(self.id))
-        if self.function is None:
-            raise InputError(
-                f"the environment was made by the function {self.id}, and no file holds code; "
-                f"name it with --env FILE.py:{self.id}"
-            )
-        return self.function
-
-    def _construct(self) -> Any:
-        with gym_making.running(f"making {self.id}"):
-            creator = self._creator()
-            if self.from_function:
-                env = creator(**self._arguments)
-            else:
-                entry = gym_registry.registered(self.id)
-                entry = dataclasses.replace(entry, kwargs=entry.kwargs | self._arguments)
-                env = gym_registry.make(entry)
-        if isinstance(env, EnvSpec):
-            raise _OtherFamily(env)
-        with prefixed(self.id):
-            gym_making.check_env(env)
-        return env
-
     def _changed(self, options: Mapping[str, Any], *, is_new: bool) -> Self:
         keywords = {name: value for name, value in options.items() if name not in _OPTIONS}
         explicit = options.get("env_kwargs") or {}
         require(isinstance(explicit, Mapping), "env_kwargs must be names with their values")
-        keywords |= explicit
-        spec = self
         if keywords:
             with gym_making.running(f"making {self.id}"), prefixed(self.id):
-                texts = gym_making.keywords_as_text(self._creator(), keywords, _OPTIONS)
-            spec = dataclasses.replace(self, keywords=self.keywords | texts)
+                keywords = gym_keywords.typed(gym_making.creator(self), keywords, _OPTIONS)
+        texts = dict(self.keywords)
+        for name, value in (keywords | dict(explicit)).items():
+            with prefixed(name):
+                texts[name] = gym_keywords.as_literal(value)
+        spec = dataclasses.replace(self, keywords=texts)
         if is_new or spec.keywords != self.keywords:
-            spec = spec._described(is_new=is_new)
+            spec = gym_making.described(spec, is_new=is_new)
 
         def among(names: Sequence[str]) -> dict[str, Any]:
             return {name: options[name] for name in names if name in options}
@@ -350,38 +267,5 @@ class GymSpec(EnvSpec):
             spec = with_values(spec, among(["max_episode_steps"]))
             spec = dataclasses.replace(spec, max_steps=spec.time_limit)
         spec = with_values(spec, among(_SETTINGS))
-        spec._check_scales()
+        gym_making.check_scales(spec)
         return dataclasses.replace(spec, features=with_values(spec.features, among(_FEATURES)))
-
-    def _described(self, *, is_new: bool) -> Self:
-        """With all that is found by making the environment and taking a step in it."""
-        with contextlib.closing(self._construct()) as env, prefixed(self.id):
-            simulator, wrapped = gym_facts.simulator_name(env.unwrapped), gym_making.is_wrapped(env)
-            spec = dataclasses.replace(
-                self,
-                raw_observation=gym_spaces.observation_spec(env.observation_space),
-                actions=gym_spaces.action_spec(env.action_space),
-                simulator=simulator,
-                wrapped=wrapped,
-                entry=gym_registry.portable_entry(env),
-            )
-            with gym_making.running("its first step"):
-                env.reset(seed=0)
-                env.action_space.seed(0)
-                _, _, _, _, _ = env.step(env.action_space.sample())
-            limit = min((x._max_episode_steps for x in gym_making.time_limits(env)), default=None)
-        if is_new:
-            spec = dataclasses.replace(spec, reuse=spec.facts.reusable and not wrapped)
-        if is_new or self.from_function:  # Its keywords may set the limit.
-            spec = dataclasses.replace(
-                spec, max_episode_steps=limit, max_steps=limit or _STEPS_WITHOUT_LIMIT
-            )
-        return spec
-
-
-class _OtherFamily(InputError):
-    """The user's function gave a spec of its own, as it does for a JAX environment."""
-
-    def __init__(self, spec: EnvSpec) -> None:
-        super().__init__("the function must return the same kind of environment each time")
-        self.spec = spec

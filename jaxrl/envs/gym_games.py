@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from jaxrl.envs import gym_drawing, gym_spaces
-from jaxrl.envs.gym_making import Failing, layers
+from jaxrl.envs.gym_making import Failing, layers, make
 from jaxrl.errors import require
 from jaxrl.lanes import Lanes, Step, aligned_zeros
 from jaxrl.seeds import derive_seed
@@ -98,7 +98,7 @@ class Game:
             env.close()
 
     def _make(self) -> Any:
-        return self._spec.make()
+        return make(self._spec)
 
     def _change_luck(self, seed: int) -> None:
         """Generators are changed in place, since other objects may hold them too."""
@@ -134,7 +134,7 @@ class CopiedGame(Game):
         self.observation[:] = snapshot["observation"]
 
     def _make(self) -> Any:
-        return self._spec.make().unwrapped
+        return make(self._spec).unwrapped
 
     def _get_state(self) -> Snapshot:
         return {"state": np.array(self._env.state)}

@@ -1,30 +1,104 @@
 """Make a Gymnasium environment from an id or a function, and refuse one that would mislead."""
 
 import contextlib
-import inspect
-import json
+import dataclasses
 import re
 import sys
 import threading
 import traceback
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
-import numpy as np
 from gymnasium import wrappers
 
-from jaxrl.errors import InputError, prefixed, require, unknown
-from jaxrl.settings import parse_text
+from jaxrl.envs import gym_facts, gym_registry, gym_spaces
+from jaxrl.envs.spec import EnvSpec
+from jaxrl.errors import InputError, prefixed, require
 
+if TYPE_CHECKING:
+    from jaxrl.envs.gym import GymSpec
+
+STEPS_WITHOUT_LIMIT = 100_000
 # They change no observation, reward or ending.
-_HARMLESS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
+_HARMLESS = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+)
 _MAKING = threading.RLock()  # Making one changes `sys.stdout`, which all threads share.
 _MADE: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _LIBRARY = re.compile(r"/lib/python3|/jaxrl/envs/|^<")
+
+
+class OtherFamily(InputError):
+    """The user's function gave a spec of its own, as it does for a JAX environment."""
+
+    def __init__(self, spec: EnvSpec) -> None:
+        super().__init__("the function must return the same kind of environment each time")
+        self.spec = spec
+
+
+def creator(spec: "GymSpec") -> Callable[..., Any]:
+    """The user's function, or the class behind the id."""
+    if not spec.from_function:
+        return gym_registry.creator(spec.entry or gym_registry.registered(spec.id))
+    if spec.function is None:
+        name = spec.id.partition("(")[0]
+        raise InputError(
+            f"the environment was made by the function {name}, and jaxrl stores no code; name it "
+            f"again, with --env FILE.py:{name.replace('<lambda>', 'FUNCTION')}"
+        )
+    return spec.function
+
+
+def described(spec: "GymSpec", *, is_new: bool) -> "GymSpec":
+    """The spec, with all that is found by making the environment and taking a step in it."""
+    with contextlib.closing(_construct(spec)) as env, prefixed(spec.id):
+        found = _description(env) | {"entry": gym_registry.portable_entry(env)}
+        limit = min((layer._max_episode_steps for layer in _time_limits(env)), default=None)
+        with running("its first step"):
+            env.reset(seed=0)
+            env.action_space.seed(0)
+            _, _, _, _, _ = env.step(env.action_space.sample())
+    if spec.from_function and found["entry"]:
+        found["id"] = f"{spec.id.partition('(')[0]}({found['entry'].id})"
+    if is_new:
+        found["reuse"] = gym_facts.facts(found["simulator"]).reusable and not found["wrapped"]
+    if is_new or spec.from_function:  # A function's keywords may set the limit.
+        found |= {"max_episode_steps": limit, "max_steps": limit or STEPS_WITHOUT_LIMIT}
+    return dataclasses.replace(spec, **found)
+
+
+def make(spec: "GymSpec") -> Any:
+    """One environment, without the features. Its time limit is no less than `max_steps`."""
+    env = _construct(spec)
+    for name, value in _description(env).items():
+        require(
+            getattr(spec, name) == value,
+            f"{spec.id} is not the environment that it was: its {name} is now {value}",
+        )
+    if spec.scales:
+        check_scales(spec)
+        gym_facts.scale_physics(env.unwrapped, spec.scales)
+    limits = _time_limits(env)
+    shortest = min((layer._max_episode_steps for layer in limits), default=spec.max_steps)
+    if spec.max_steps > shortest:
+        # In proportion, because a limit beneath a frame skip counts shorter steps than ours.
+        for layer in limits:
+            layer._max_episode_steps = layer._max_episode_steps * spec.max_steps // shortest
+    return env
+
+
+def check_scales(spec: "GymSpec") -> None:
+    offered = " or ".join(spec.facts.scales)
+    hint = f"it takes {offered}" if offered else "use one of its own keywords"
+    for name in spec.scales:
+        require(name in spec.facts.scales, f"{spec.id} has no {name}; {hint}")
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -35,7 +109,7 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
 
 
-def is_wrapped(env: gymnasium.Env) -> bool:
+def _is_wrapped(env: gymnasium.Env) -> bool:
     """Whether it may behave other than its class does."""
     *outer, inner = layers(env)
     is_patched = any(callable(getattr(type(inner), name, None)) for name in vars(inner))
@@ -43,7 +117,7 @@ def is_wrapped(env: gymnasium.Env) -> bool:
     return is_patched or is_noisy or any(type(layer) not in _HARMLESS for layer in outer)
 
 
-def time_limits(env: gymnasium.Env) -> list[Any]:
+def _time_limits(env: gymnasium.Env) -> list[Any]:
     return [layer for layer in layers(env) if isinstance(layer, wrappers.TimeLimit)]
 
 
@@ -74,7 +148,32 @@ def running(doing: str) -> Iterator[None]:
         yield
 
 
-def check_env(env: Any) -> None:
+def _construct(spec: "GymSpec") -> Any:
+    with running(f"making {spec.id}"), gym_registry.registering(spec.entry):
+        if spec.from_function:
+            env = creator(spec)(**spec.arguments)
+        else:
+            entry = gym_registry.registered(spec.id)
+            env = gym_registry.make(
+                dataclasses.replace(entry, kwargs=entry.kwargs | spec.arguments)
+            )
+    if isinstance(env, EnvSpec):
+        raise OtherFamily(env)
+    with prefixed(spec.id):
+        _check(env)
+    return env
+
+
+def _description(env: gymnasium.Env) -> dict[str, Any]:
+    return {
+        "raw_observation": gym_spaces.observation_spec(env.observation_space),
+        "actions": gym_spaces.action_spec(env.action_space),
+        "simulator": gym_facts.simulator_name(env.unwrapped),
+        "wrapped": _is_wrapped(env),
+    }
+
+
+def _check(env: Any) -> None:
     require(
         isinstance(env, gymnasium.Env),
         f"expected one gymnasium.Env from the function, got {type(env).__name__}",
@@ -95,43 +194,9 @@ def check_env(env: Any) -> None:
             f"{name} would learn its statistics anew in each episode; give it those of training "
             "as obs_rms, and set its update_running_mean to False",
         )
+        require(
+            not isinstance(layer, wrappers.RecordVideo),
+            f"{name} would write over its videos in each episode; leave it out",
+        )
         if layer.render_mode == "human":
             env.unwrapped.render_mode = None
-
-
-def keywords_as_text(
-    function: Callable[..., Any], keywords: Mapping[str, Any], own_options: Iterable[str]
-) -> dict[str, str]:
-    """Each keyword as JSON. Text is read as the kind of value that the keyword's default is."""
-    parameters = _parameters(function)
-    defaults = {p.name: p.default for p in parameters if p.kind is not p.VAR_KEYWORD}
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-    texts = {}
-    for name, value in keywords.items():
-        if name not in defaults and not takes_any:
-            raise unknown("option", name, [*defaults, *own_options])
-        kind = type(defaults.get(name))
-        with prefixed(name):
-            if isinstance(value, str) and kind in (bool, int, float):
-                value = parse_text(value, bool if kind is bool else float)
-                value = int(value) if kind is int and value.is_integer() else value
-            texts[name] = json.dumps(value, default=_as_list)
-    return texts
-
-
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """A class that takes `**kwargs` is taken to pass them to its base, if that is MuJoCo's."""
-    parameters = list(inspect.signature(function).parameters.values())
-    if getattr(function, "__module__", "").startswith("gymnasium.envs.mujoco"):
-        base = inspect.signature(function.__mro__[1]).parameters.values()  # type: ignore[attr-defined]
-        parameters = [p for p in (*base, *parameters) if p.default is not p.empty]
-    return parameters
-
-
-def _as_list(value: Any) -> Any:
-    require(
-        isinstance(value, np.ndarray | np.generic),
-        f"a {type(value).__name__} cannot be stored with a result; pass it inside a function "
-        "that makes the environment",
-    )
-    return value.tolist()

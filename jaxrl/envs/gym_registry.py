@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import re
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -64,10 +65,24 @@ def registered(env_id: str) -> Any:
             f"{env_id} is not registered with Gymnasium; name it with its package, as in "
             f"--env MODULE:{env_id}"
         )
-    package = str(entry.entry_point).removeprefix(_OWN).partition(".")[0]
-    if _is_own(entry) and package in SIMULATORS:
-        require_extra(package, SIMULATORS[package], env_id)
+    _require_simulator(entry)
     return entry
+
+
+@contextlib.contextmanager
+def registering(entry: Any) -> Iterator[None]:
+    """In the block, the id means this entry. It may be unknown here, or registered anew since."""
+    if entry is None:
+        yield
+        return
+    other, gymnasium.registry[entry.id] = gymnasium.registry.get(entry.id), entry
+    try:
+        yield
+    finally:
+        if other is None:
+            del gymnasium.registry[entry.id]
+        else:
+            gymnasium.registry[entry.id] = other
 
 
 def make(entry: Any) -> gymnasium.Env:
@@ -90,8 +105,15 @@ def portable_entry(env: gymnasium.Env) -> Any:
 
 def creator(entry: Any) -> Any:
     """The class or function behind an entry."""
+    _require_simulator(entry)
     point = entry.entry_point
     return point if callable(point) else load_env_creator(point)
+
+
+def _require_simulator(entry: Any) -> None:
+    package = str(entry.entry_point).removeprefix(_OWN).partition(".")[0]
+    if _is_own(entry) and package in SIMULATORS:
+        require_extra(package, SIMULATORS[package], entry.id)
 
 
 def _is_own(entry: Any) -> bool:

@@ -45,19 +45,6 @@ def action_writer(space: Any) -> Callable[[Any], Any]:
     return lambda action: action.astype(space.dtype).reshape(space.shape)
 
 
-def part_names(space: Any, name: str = "") -> list[str]:
-    """A name for each entry of a flattened space, such as `goal[2]`."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
-        return [
-            found
-            for key, part in parts
-            for found in part_names(part, f"{name}.{key}" if name else str(key))
-        ]
-    size = spaces.flatdim(space)
-    return [name] if size == 1 else [f"{name}[{index}]" for index in range(size)]
-
-
 def _require_flat(space: Any, name: str) -> None:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():

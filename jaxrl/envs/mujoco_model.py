@@ -69,33 +69,3 @@ def no_warnings() -> Iterator[None]:
         yield
     finally:
         mujoco.set_mju_user_warning(handler)
-
-
-def actuator_names(model: Any) -> list[str]:
-    """Each is named for the joint that it drives."""
-    joints = (model.joint(joint).name for joint in model.actuator_trnid[:, 0])
-    return [name.removesuffix("_joint") or str(index) for index, name in enumerate(joints)]
-
-
-def observation_names(env: Any, size: int) -> list[str]:
-    """A robot's observation starts with its joints' positions and velocities, bar the root's."""
-    model, positions, velocities = env.model, [], []
-    for index in range(model.njnt):
-        name = model.joint(index).name.removesuffix("_joint")
-        if model.jnt_type[index] == mujoco.mjtJoint.mjJNT_FREE:
-            positions += ["x", "y", "height", *(f"orientation {part}" for part in "wxyz")]
-            velocities += [f"{axis}{kind} velocity" for kind in ("", " angular") for axis in "xyz"]
-        elif model.jnt_type[index] == mujoco.mjtJoint.mjJNT_SLIDE:
-            name = {"rootx": "x", "rootz": "height", "slider1": "x", "slider2": "y"}.get(name, name)
-            positions.append(name)
-            velocities.append(f"{name.replace('height', 'vertical')} velocity")
-        else:
-            name = "torso" if name in ("rooty", "free_body_rot") else name
-            positions.append(f"{name} angle")
-            velocities.append(f"{name} angular velocity")
-    if getattr(env, "_exclude_current_positions_from_observation", False):
-        positions = [name for name in positions if name not in ("x", "y")]
-    elif not hasattr(env, "_exclude_current_positions_from_observation") and size != 4:
-        return []  # Of the others, only InvertedPendulum shows its joints as they are.
-    names = positions + velocities
-    return names + [f"observation[{index}]" for index in range(len(names), size)]

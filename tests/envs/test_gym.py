@@ -141,6 +141,19 @@ def test_typed_values_are_read_as_the_keywords_own_kind():
     assert not typed.has_luck
 
 
+def test_keywords_reach_the_environment_and_a_result_as_they_were_given():
+    got = []
+
+    def make(limits=(0.0, 1.0), **others):
+        got.append({"limits": limits, **others})
+        return homemade.Walk()
+
+    others = {"goal": (1,), "walls": [(0, 1.0)], "prices": {3: None}, "name": "it's"}
+    spec = env_spec(make, limits="(-inf, 2)", **others, env_kwargs={"max_steps": np.int8(3)})
+    assert repr(got[0]) == repr({"limits": (-np.inf, 2.0), **others, "max_steps": 3})
+    assert EnvSpec.from_plain(to_plain(spec)).keywords == spec.keywords
+
+
 def test_scales_change_the_physics_as_the_environments_own_settings_do():
     spec = env_spec("Pendulum-v1", gravity_scale=0.5, max_steps=9)
     other = env_spec("Pendulum-v1", g=5.0, max_steps=9)
@@ -219,7 +232,29 @@ def test_a_stored_id_imports_nothing(tmp_path, monkeypatch):
     assert "my_walks" not in sys.modules
     with spec.open(1) as lanes:  # The live spec carries its registration, as to a worker.
         lanes.start(0, 0)
-    del gymnasium.registry["MyWalk-v0"]
+    assert "MyWalk-v0" not in gymnasium.registry
+
+
+@pytest.mark.filterwarnings("ignore:.*Overriding environment")
+def test_files_that_register_one_id_keep_their_own_environments(tmp_path):
+    specs = []
+    for reward in (1, 2):
+        (folder := tmp_path / str(reward)).mkdir()
+        (folder / "world.py").write_text(
+            "from gymnasium.envs.classic_control import CartPoleEnv\n"
+            "class World(CartPoleEnv):\n"
+            f"    def step(self, action): return self.state, {reward}, True, False, {{}}\n"
+        )
+        (folder / "make.py").write_text(
+            "import gymnasium\n"
+            "gymnasium.register('World-v0', 'world:World', disable_env_checker=True)\n"
+            "def make(): return gymnasium.make('World-v0')\n"
+        )
+        specs.append(env_spec(f"{folder / 'make.py'}:make"))
+    del gymnasium.registry["World-v0"]
+    for reward, spec in enumerate(specs, 1):
+        with spec.open(1) as lanes:
+            assert (spec.id, episode(spec, lanes, 0, 0)[1].reward) == ("make(World-v0)", reward)
 
 
 def test_a_stored_function_must_be_named_anew():
@@ -260,6 +295,7 @@ ONE = homemade.Walk()
         ("Pendulum-v1", {"gg": 1}, "did you mean 'g'"),
         ("Hopper-v5", {"ctrl_cost": 1}, "did you mean 'ctrl_cost_weight'"),
         ("Pendulum-v1", {"g": "low"}, "g: expected a finite number"),
+        ("Pendulum-v1", {"g": (9, 81)}, "g: expected one value"),
         ("Pendulum-v1", {"g": object()}, "cannot be stored"),
         ("Pendulum-v1", {"friction_scale": 2}, "takes mass_scale or gravity_scale"),
         ("Pendulum-v1", {"mass_scale": 0}, "must be above 0"),
