@@ -53,6 +53,7 @@ class EpisodeRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, 
     score: float
     length: Annotated[int, msgspec.Meta(gt=0, lt=2**31)]
     noops: int | None = None
+    level: int | None = None  # In Procgen.
     truncated: bool | None = None
     ale_score: float | None = None  # Where ALE's own sum differs, since a counter wrapped.
 
