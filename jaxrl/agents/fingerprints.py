@@ -1,16 +1,18 @@
 """Hashes that tell a stored result whether it is of this agent."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 
+from jaxrl.agents import traces
 from jaxrl.agents.networks import FLAX_FIELDS
 from jaxrl.settings import to_plain
 
@@ -45,6 +47,18 @@ def hash_computation(text: str, arrays: Iterable[Any] = ()) -> str:
     return digest.hexdigest()
 
 
+def hash_trace(traced: Any, arrays: Iterable[Any] = (), *, constants: bool = True) -> str:
+    """Of a closed jaxpr and some arrays. Without `constants`, its own `consts` are left out."""
+    own = traced.consts if constants else ()
+    return hash_computation(str(traced), [*own, *traces.nested_constants(traced), *arrays])
+
+
+@functools.lru_cache(maxsize=16)
+def remembered(computation: Hashable) -> dict[str, Any]:
+    """A place for what is known of each of the latest computations, so new weights are cheap."""
+    return {}
+
+
 def module_settings(value: Any) -> str:
     """A module's class and fields, less those at their defaults, which a release may add to."""
     if not isinstance(value, nn.Module):
@@ -55,9 +69,3 @@ def module_settings(value: Any) -> str:
         if field.name not in FLAX_FIELDS and getattr(value, field.name) != field.default
     }
     return f"{type(value).__name__}{sorted(fields.items())}"
-
-
-def fixed_pixels(shape: tuple[int, ...]) -> np.ndarray:
-    """Noise, as uint8, that is the same on every machine and in every release."""
-    noise = hashlib.shake_128(b"jaxrl").digest(int(np.prod(shape)))
-    return np.frombuffer(noise, np.uint8).reshape(shape).copy()

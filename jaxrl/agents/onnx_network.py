@@ -2,13 +2,14 @@
 
 import functools
 import hashlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from jaxrl import files
 from jaxrl.agents.host import HostNetwork
-from jaxrl.agents.prediction import Prediction, as_prediction
+from jaxrl.agents.scaling import PIXEL_DIVISOR, Kind, Operation, input_divisor
 from jaxrl.errors import InputError, require
 
 try:
@@ -18,12 +19,22 @@ except ImportError:
     raise InputError("ONNX agents need an extra: pip install 'jaxrl[onnx]'") from None
 
 _TYPES = {
+    "tensor(bool)": np.bool_,
     "tensor(uint8)": np.uint8,
+    "tensor(int32)": np.int32,
+    "tensor(int64)": np.int64,
     "tensor(float16)": np.float16,
     "tensor(float)": np.float32,
     "tensor(double)": np.float64,
 }
-_REARRANGEMENTS = ("Cast", "CastLike", "Identity", "Reshape", "Transpose")
+_KINDS: dict[str, Kind] = {
+    "Div": "divide",
+    "Mul": "multiply",
+    "ReduceSum": "sum",
+    **dict.fromkeys(("Cast", "CastLike", "Identity", "Reshape", "Transpose"), "copy"),
+    **dict.fromkeys(("Conv", "Gemm", "MatMul", "Einsum", "GRU", "LSTM"), "layer"),
+}
+_RANDOM = ("Random", "Bernoulli", "Multinomial")  # How the names of such operations begin.
 
 
 class OnnxNetwork(HostNetwork):
@@ -45,13 +56,16 @@ class OnnxNetwork(HostNetwork):
             raise InputError(f"it is not an ONNX model that can be run: {cause}") from None
         self._input_name, shape, self._input_type = pixels
         for name, _, kind in (pixels, *self._carry_inputs):
-            require(kind in _TYPES, f"its input {name} is a {kind}, not uint8 or floats")
+            require(kind in _TYPES, f"its input {name} is a {kind}, which cannot be fed")
         self.input_shape = tuple(size if isinstance(size, int) else None for size in shape[1:])
         self.batch_size = shape[0] if shape and isinstance(shape[0], int) else None
         self._batch_axes = [self._batch_axis(*each[:2]) for each in self._carry_inputs]
-        # Floats may run from 0 to 1 or from 0 to 255, and only the model's first step can tell.
-        self.divides_by_255 = _divides_by_255(model.graph, self._input_name)
-        self.takes_raw_pixels = self._input_type == "tensor(uint8)" or self.divides_by_255
+        # Floats may run from 0 to 1 or from 0 to 255, and only the model's first steps can tell.
+        self._divisor = input_divisor(_operations(model.graph), self._input_name)
+        self.takes_raw_pixels = "float" not in np.dtype(_TYPES[self._input_type]).name
+        self.takes_raw_pixels |= self._divisor >= PIXEL_DIVISOR
+        kinds = (node.op_type for node in model.graph.node)
+        self._random = [kind for kind in kinds if kind.startswith(_RANDOM)]
 
     def _batch_axis(self, name: str, shape: list[Any]) -> int:
         free = [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
@@ -78,7 +92,7 @@ class OnnxNetwork(HostNetwork):
             for (_, shape, kind), axis in zip(self._carry_inputs, self._batch_axes, strict=True)
         )
 
-    def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Prediction, Any]:
+    def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Any, Any]:
         feed = {self._input_name: np.ascontiguousarray(inputs, _TYPES[self._input_type])}
         for (name, *_), axis, leaf in zip(self._carry_inputs, self._batch_axes, carry, strict=True):
             feed[name] = np.ascontiguousarray(np.moveaxis(leaf, 0, axis))
@@ -89,7 +103,7 @@ class OnnxNetwork(HostNetwork):
         )
         pairs = zip(outputs[first_carry:], self._batch_axes, strict=True)
         carry = tuple(np.moveaxis(leaf, axis, 0) for leaf, axis in pairs)
-        return as_prediction(outputs[:first_carry]), carry
+        return outputs[:first_carry], carry
 
     def weights(self) -> dict[str, np.ndarray]:
         return {"model": np.frombuffer(self._bytes, np.uint8)}
@@ -97,22 +111,30 @@ class OnnxNetwork(HostNetwork):
     def fingerprint(self, inputs: np.ndarray) -> str:
         return hashlib.sha256(self._bytes).hexdigest()
 
+    def input_divisor(self, inputs: np.ndarray) -> float:
+        return self._divisor
 
-def _divides_by_255(graph: Any, name: str) -> bool:
-    """Whether the first arithmetic on the input `name` brings 255 down to 1."""
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    pixels = {name}
-    for node in graph.node:  # They are stored in the order that they run in.
+    def draws_random_numbers(self, inputs: np.ndarray) -> bool:
+        if self._random:
+            raise InputError(
+                f"it draws random numbers ({self._random[0]}), which ONNX cannot seed for each "
+                "episode; export it without its noise or sampling, or use Agent.from_torch"
+            )
+        return False
+
+
+def _operations(graph: Any) -> Iterator[Operation]:
+    """They are stored in the order that they run in."""
+
+    def constant(name: str, tensor: Any) -> Operation:
+        is_number = tensor.data_type and np.prod(tensor.dims) == 1
+        number = float(onnx.numpy_helper.to_array(tensor).item()) if is_number else None
+        return Operation("copy", [number], [name])
+
+    yield from (constant(tensor.name, tensor) for tensor in graph.initializer)
+    for node in graph.node:
         if node.op_type == "Constant":
-            constants[node.output[0]] = node.attribute[0].t
-        elif node.op_type in _REARRANGEMENTS and node.input[0] in pixels:
-            pixels.add(node.output[0])
-        elif node.op_type in _REARRANGEMENTS and node.input[0] in constants:
-            constants[node.output[0]] = constants[node.input[0]]
-        elif node.op_type != "Shape" and pixels.intersection(node.input):
-            others = [constants.get(each) for each in node.input if each not in pixels]
-            wanted = {"Div": 255, "Mul": 1 / 255}.get(node.op_type)
-            if wanted is None or len(others) != 1 or not getattr(others[0], "data_type", 0):
-                return False
-            return np.allclose(onnx.numpy_helper.to_array(others[0]), wanted, rtol=0.01)
-    return False
+            yield constant(node.output[0], node.attribute[0].t)
+        elif node.op_type != "Shape":
+            kind = _KINDS.get(node.op_type, "other")
+            yield Operation(kind, node.input[:1] if kind == "copy" else node.input, node.output)

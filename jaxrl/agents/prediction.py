@@ -1,13 +1,16 @@
-"""What a network says about a batch of observations."""
+"""What a network says about a batch of observations, and the forms in which it may say it."""
 
 from typing import Any, Literal, NamedTuple
 
 import jax
 
+from jaxrl.agents.distributions import Categorical, Gaussian
 from jaxrl.errors import require
 
 # What the first array that a network returns may hold.
 Outputs = Literal["logits", "probabilities", "q", "action", "gaussian"]
+# What it came wrapped in. `squashed` is a Gaussian whose samples go through tanh.
+Form = Literal["arrays", "prediction", "categorical", "gaussian", "squashed"]
 
 
 class Prediction(NamedTuple):
@@ -27,15 +30,54 @@ class Prediction(NamedTuple):
     horizon_values: jax.Array | None = None
 
 
-def as_prediction(output: Any) -> Prediction:
-    """Read logits, (logits, value) or (logits, value, horizon values)."""
-    parts = tuple(output) if isinstance(output, tuple | list) else (output,)
-    arrays = all(hasattr(part, "shape") or (part is None and n) for n, part in enumerate(parts))
-    require(
-        arrays and 1 <= len(parts) <= 3,
-        f"it returned ({', '.join(type(part).__name__ for part in parts)}), where logits or "
-        "(logits, value) were expected; a recurrent network also needs an initial_carry",
+def as_distribution(value: Any, numpy: Any) -> Any:
+    """Ours in place of a categorical or normal distribution of torch or distrax, or else `value`.
+
+    `numpy` is the library that its arrays are of.
+    """
+    kind = type(value).__name__
+    if kind == "Independent":
+        inner = value.base_dist if hasattr(value, "base_dist") else value.distribution
+        return as_distribution(inner, numpy)
+    if kind == "Categorical":
+        return Categorical(value.logits)
+    if kind in ("Normal", "MultivariateNormalDiag"):
+        return Gaussian(value.loc, numpy.log(value.scale if kind == "Normal" else value.scale_diag))
+    return value
+
+
+def unpack(
+    output: Any, numpy: Any, *, gaussian_size: int | None = None
+) -> tuple[tuple[Any, ...], Form]:
+    """The parts of a `Prediction`, and the form that they came in.
+
+    With `gaussian_size`, a first array of that width is a mean, and the next its log deviation.
+    """
+    first, *rest = output if isinstance(output, tuple | list) and output else (output,)
+    first = as_distribution(first, numpy)
+    if rest and getattr(first, "shape", ())[1:] == (gaussian_size,):
+        first = Gaussian(first, rest.pop(0))
+    form: Form = "prediction" if isinstance(output, Prediction) else "arrays"
+    if isinstance(first, Categorical):
+        first, form = first.logits, "categorical"
+    elif isinstance(first, Gaussian):
+        form = "squashed" if first.squash else "gaussian"
+        log_std = numpy.broadcast_to(first.log_std, first.mean.shape)
+        first = numpy.concatenate([first.mean, log_std], axis=-1)
+    parts = first, *rest
+    arrays = hasattr(first, "shape") and all(
+        part is None or hasattr(part, "shape") for part in rest
     )
+    require(
+        arrays and len(parts) <= len(Prediction._fields),
+        f"it returned ({', '.join(type(part).__name__ for part in parts)}), where an array or "
+        "(array, value) was expected; a recurrent network also needs an initial_carry",
+    )
+    return parts, form
+
+
+def as_prediction(parts: tuple[Any, ...]) -> Prediction:
+    """From what `unpack` gives. A value may be [B] or [B, 1]."""
     prediction = Prediction(*parts)
     if prediction.value is not None and prediction.value.shape[1:] == (1,):
         return prediction._replace(value=prediction.value[:, 0])

@@ -4,10 +4,24 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from jaxrl.agents.distributions import Gaussian
+from jaxrl.agents.prediction import Outputs
+from jaxrl.errors import require
+
 
 def is_policy(module: Any) -> bool:
     homes = (cls.__module__ for cls in type(module).__mro__)
     return "stable_baselines3.common.policies" in homes
+
+
+def outputs_of(policy: Any) -> Outputs:
+    if hasattr(policy, "q_net") or hasattr(policy, "quantile_net"):
+        return "q"
+    require(
+        hasattr(policy, "action_net") and not policy.use_sde,
+        f"give the whole model of this {type(policy).__name__} to Agent.from_sb3",
+    )
+    return "gaussian" if hasattr(policy, "log_std") else "logits"
 
 
 def initial_carry_of(policy: Any) -> Callable[[int], Any] | None:
@@ -42,7 +56,6 @@ def _with_value(q: Any) -> tuple[Any, Any]:
 
 
 def _heads(policy: Any, actor: Any, critic: Any) -> tuple[Any, Any]:
-    return (
-        policy.action_net(policy.mlp_extractor.forward_actor(actor)),
-        policy.value_net(policy.mlp_extractor.forward_critic(critic)),
-    )
+    outputs = policy.action_net(policy.mlp_extractor.forward_actor(actor))
+    value = policy.value_net(policy.mlp_extractor.forward_critic(critic))
+    return Gaussian(outputs, policy.log_std) if hasattr(policy, "log_std") else outputs, value

@@ -3,29 +3,33 @@
 import contextlib
 import copy
 import functools
-import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Self
 
 import jax
 import numpy as np
 import torch
 
 from jaxrl.agents import sb3_policies
+from jaxrl.agents.examination import agree
 from jaxrl.agents.fingerprints import hash_computation
 from jaxrl.agents.host import HostNetwork
-from jaxrl.agents.prediction import Prediction, as_prediction, split_carry
+from jaxrl.agents.jax_networks import ModuleMode, which_mode
+from jaxrl.agents.prediction import as_distribution, split_carry
+from jaxrl.agents.scaling import input_divisor
+from jaxrl.agents.torch_trace import Trace
 from jaxrl.agents.torch_translation import Translation
 from jaxrl.errors import InputError, require
 
 _GENERATOR = threading.RLock()  # Torch has one random generator for the whole process.
 _THREADS = threading.Lock()
 _this_thread = threading.local()
+_ZERO_KEY = np.zeros(2, np.uint32)
 
 
 class TorchNetwork(HostNetwork):
-    """It shares the module's weights, and so follows its training, but is in evaluation mode."""
+    """It plays a copy that shares the module's weights, so the module stays in its own mode."""
 
     def __init__(
         self,
@@ -45,15 +49,37 @@ class TorchNetwork(HostNetwork):
             initial_carry is None or callable(initial_carry),
             "initial_carry must be a function from a batch size to the carry's tensors",
         )
-        module = _uncompiled(module)
+        self._original = module = _uncompiled(module)
         if forward is None and sb3_policies.is_policy(module):
             forward, initial_carry = sb3_policies.forward, sb3_policies.initial_carry_of(module)
+            self.outputs = sb3_policies.outputs_of(module)
         self._forward = forward or _own_forward(module)
-        self._module = _in_evaluation_mode(module)
-        self._initial_carry = initial_carry or getattr(self._module, "initial_carry", None)
-        self._batch_axes = _batch_axes(self._initial_carry) if self._initial_carry else []
-        self._may_translate = translate
-        self._translation: Translation | None = None
+        self._given_carry, self._may_translate = initial_carry, translate
+        self.mode: ModuleMode | None = None
+
+    def as_now(self, mode: ModuleMode | None) -> Self:
+        """One that copies the module anew. Without a `mode`, `eval` is taken if it is in that."""
+        network = copy.copy(self)
+        is_training = any(part.training for part in self._original.modules())
+        network.mode = mode or (None if is_training else "eval")
+        return network
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Whatever was cached is left behind, by `copy` too."""
+        cached = "_module", "_initial_carry", "_batch_axes"
+        return {name: value for name, value in vars(self).items() if name not in cached}
+
+    @functools.cached_property
+    def _module(self) -> Any:
+        return _copied(self._original, self.mode or "eval")
+
+    @functools.cached_property
+    def _initial_carry(self) -> Any:
+        return self._given_carry or getattr(self._module, "initial_carry", None)
+
+    @functools.cached_property
+    def _batch_axes(self) -> list[int]:
+        return _batch_axes(self._initial_carry) if self._initial_carry else []
 
     @property
     def _first_weights(self) -> Any:
@@ -83,14 +109,14 @@ class TorchNetwork(HostNetwork):
         ]
         return jax.tree.unflatten(structure, tensors)
 
-    def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Prediction, Any]:
+    def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Any, Any]:
         _use_one_thread()
         with torch.no_grad(), _seeded(key, self._device):
             output = self._forward(self._module, *self._arguments(inputs, carry))
         if self._initial_carry:
             output, carry = split_carry(output)
             carry = self._from_torch(carry)
-        return as_prediction(jax.tree.map(_array, output)), carry
+        return _arrays(output), carry
 
     def _arguments(self, inputs: np.ndarray, carry: Any) -> list[Any]:
         # A copy, since the module may change its input in place.
@@ -101,115 +127,110 @@ class TorchNetwork(HostNetwork):
             return [pixels]
         return [pixels, self._to_torch(carry, self._initial_carry(1))]
 
-    def examine(self, inputs: np.ndarray) -> tuple[str, ...]:
-        with _seeded(np.zeros(2, np.uint32), self._device):
+    def draws_random_numbers(self, inputs: np.ndarray) -> bool:
+        with _seeded(_ZERO_KEY, self._device):
             before = _generator_state(self._device)
             try:
-                prediction, _ = self.run(inputs[:1], self.initial_carry(1), None)
+                self.run(inputs, self.initial_carry(len(inputs)), None)
             except RuntimeError as error:
-                if "Byte" not in str(error) and "unsigned char" not in str(error):
+                if not any(
+                    word in str(error) for word in ("Byte", "unsigned char", "Bool", "bool")
+                ):
                     raise
                 raise InputError(
-                    "it cannot take uint8 pixels; give divide_by=255 if it was trained on floats "
-                    "from 0 to 1, or divide_by=1 for floats from 0 to 255"
+                    f"it cannot take {inputs.dtype} pixels; give divide_by=255 if it was trained "
+                    "on floats from 0 to 1, or divide_by=1 for floats from 0 to 255"
                 ) from error
-            self.draws_random_numbers = _generator_state(self._device) != before
+            return _generator_state(self._device) != before
+
+    def examine(self, inputs: np.ndarray) -> None:
+        arguments = inputs[:1], self.initial_carry(1), _ZERO_KEY
+        with self._refusing_the_original():
+            answer = self.run(*arguments)
         recurrent = torch.nn.RNNBase | torch.nn.RNNCellBase
-        _, value, horizon_values = prediction
+        others = jax.tree.leaves(answer[0][1:]) if isinstance(answer[0], tuple | list) else []
         require(
             self._initial_carry
-            or ((value is None or np.ndim(value) <= 1) and horizon_values is None)
+            or all(np.size(leaf) == 1 for leaf in others)
             or not any(isinstance(part, recurrent) for part in self._module.modules()),
             "it seems to return a recurrent state, which would be forgotten at every step; give "
             "initial_carry=, and return (output, the new carry)",
         )
-        notes = super().examine(inputs)
-        self.divides_by_255 = self._trace(inputs).divides_by_255()
-        return notes
+        if self.mode is None:
+            for part in self._original.modules():
+                if part.training and _depends_on_mode(part):
+                    raise which_mode(self.title, type(part).__name__)
+        if self.mode is None and self._original.training:
+            own_mode, _ = self.as_now("train").run(*arguments)
+            if not agree(own_mode, answer[0]) and agree(self.run(*arguments), answer):
+                raise which_mode(self.title, "forward method")
 
-    def translation(self, inputs: np.ndarray) -> Translation | None:
-        is_plain = not (self._initial_carry or self.batch_size or self.draws_random_numbers)
-        if self._may_translate and is_plain and self._device.type == "cpu":
-            self._may_translate = False  # One trial is enough.
-            trial = Translation(
-                functools.partial(self._forward, self._module),
-                self._tensors,
-                functools.partial(self._with_logits, numpy=jax.numpy),
+    @contextlib.contextmanager
+    def _refusing_the_original(self) -> Iterator[None]:
+        """A `forward` that closes over the module would play it in whatever mode it is in."""
+        thread = threading.current_thread()
+
+        def refuse(*_: Any) -> None:
+            require(
+                threading.current_thread() is not thread,
+                "forward must call the module that it is given as its first argument, since "
+                "only that is in the mode to play in",
             )
-            if trial.agrees(inputs, self(inputs, (), None)[0]):
-                self._translation = trial
-        return self._translation if self._device.type == "cpu" else None
+
+        with contextlib.ExitStack() as hooks:
+            for part in filter(_depends_on_mode, self._original.modules()):
+                if part.training != (self.mode == "train"):
+                    hooks.enter_context(part.register_forward_pre_hook(refuse))
+            yield
+
+    def input_divisor(self, inputs: np.ndarray) -> float:
+        trace, pixels = self._trace(inputs)
+        return input_divisor(trace.flow, str(id(pixels)))
+
+    def translation(self) -> Translation | None:
+        if self._may_translate and not self._initial_carry and self._device.type == "cpu":
+            return Translation(functools.partial(self._forward, self._module), self._tensors)
+        return None
 
     def _tensors(self) -> dict[str, Any]:
         return dict([*self._module.named_parameters(), *self._module.named_buffers()])
 
     def weights(self) -> dict[str, np.ndarray]:
+        if self.mode == "train":  # That copy has running statistics of its own, which move.
+            return self.as_now("eval").weights()
         tensors = {**self._tensors(), **self._module.state_dict()}
         return {name: _array(each) for name, each in tensors.items() if torch.is_tensor(each)}
 
     def fingerprint(self, inputs: np.ndarray) -> str:
-        trace = self._trace(inputs)
+        trace, _ = self._trace(inputs)
         return hash_computation(str(trace.operations), map(_array, trace.unexplained))
 
-    def _trace(self, inputs: np.ndarray) -> "_Trace":
-        inputs = np.resize(inputs, (self.batch_size or 1, *inputs.shape[1:]))
+    def _trace(self, inputs: np.ndarray) -> tuple[Trace, Any]:
+        """The trace of one call, and the tensor that it was called on."""
         arguments = self._arguments(inputs, self.initial_carry(len(inputs)))
-        trace = _Trace(self._tensors().values())
-        with torch.no_grad(), _seeded(np.zeros(2, np.uint32), self._device), trace:
+        trace = Trace(self._tensors().values())
+        with torch.no_grad(), _seeded(_ZERO_KEY, self._device), trace:
             output = self._forward(self._module, *arguments)
         trace.operations.append(("return", trace.describe(output)))
-        return trace
-
-
-class _Trace(torch.overrides.TorchFunctionMode):
-    """Notes each operation, and each tensor that came from none and is not one of `weights`.
-
-    Unlike a hash of the outputs, that is exact and yet the same on every processor.
-    """
-
-    def __init__(self, weights: Iterable[Any]) -> None:
-        super().__init__()
-        self.operations: list[tuple[str, list[str]]] = []
-        self.unexplained: list[Any] = []
-        # It keeps each tensor, so that no id is reused.
-        self._seen = {id(tensor): (number, tensor) for number, tensor in enumerate(weights)}
-
-    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = function(*args, **kwargs or {})
-        made = [leaf for leaf in jax.tree.leaves(result) if torch.is_tensor(leaf)]
-        name = getattr(function, "__name__", "")
-        if made or name == "__setitem__":
-            self.operations.append((name, self.describe((args, kwargs))))
-            for tensor in made:
-                self._seen.setdefault(id(tensor), (len(self._seen), tensor))
-        return result
-
-    def describe(self, tree: Any) -> list[str]:
-        described = []
-        for leaf in jax.tree.leaves(tree):
-            if isinstance(leaf, torch.distributions.Categorical):
-                leaf = leaf.logits
-            if torch.is_tensor(leaf) or isinstance(leaf, np.ndarray):
-                if id(leaf) not in self._seen:
-                    self._seen[id(leaf)] = len(self._seen), leaf
-                    self.unexplained.append(leaf)
-                described.append(f"tensor {self._seen[id(leaf)][0]}")
-            elif not isinstance(leaf, torch.device):
-                described.append(repr(leaf))
-        return described
-
-    def divides_by_255(self) -> bool:
-        """Whether it does so before its first layer."""
-        early = itertools.takewhile(lambda op: op[0] not in ("conv2d", "linear"), self.operations)
-        return any("div" in name and {"255", "255.0"} & {*inputs} for name, inputs in early)
+        return trace, arguments[0]
 
 
 def _array(value: Any) -> Any:
-    if isinstance(value, torch.distributions.Categorical):
-        value = value.logits
     if not torch.is_tensor(value):
         return value
     return (value.float() if value.is_floating_point() else value).numpy(force=True)
+
+
+def _arrays(output: Any) -> Any:
+    """With NumPy's arrays for tensors, and our distributions for torch's."""
+    return jax.tree.map(_array, jax.tree.map(lambda leaf: as_distribution(leaf, torch), output))
+
+
+def _depends_on_mode(layer: Any) -> bool:
+    """Whether it is batch norm or dropout."""
+    if isinstance(layer, torch.nn.modules.dropout._DropoutNd):
+        return layer.p > 0
+    return isinstance(layer, torch.nn.modules.batchnorm._NormBase) and layer.track_running_stats
 
 
 def _own_forward(module: Any) -> Callable[..., Any]:
@@ -231,12 +252,15 @@ def _uncompiled(module: Any) -> Any:
     return getattr(module, "_orig_mod", module)
 
 
-def _in_evaluation_mode(module: Any) -> Any:
-    """A copy with the same tensors, so that the caller's module stays in the mode it was in."""
-    attributes = (value for part in module.modules() for value in vars(part).values())
-    shared = [*module.parameters(), *module.buffers(), *filter(torch.is_tensor, attributes)]
+def _copied(module: Any, mode: ModuleMode) -> Any:
+    """A copy in that mode with the same tensors. In training mode, its buffers are its own."""
+    parts = list(module.modules())
+    attributes = (value for part in parts for value in vars(part).values())
     # The tables of tensors too, since `.to()` and `self.mean = ...` replace what they hold.
-    shared += [table for part in module.modules() for table in (part._parameters, part._buffers)]
+    shared = [*module.parameters(), *(part._parameters for part in parts)]
+    shared += filter(torch.is_tensor, attributes)
+    if mode == "eval":
+        shared += [*module.buffers(), *(part._buffers for part in parts)]
     try:
         twin = copy.deepcopy(module, {id(each): each for each in shared})
     except (TypeError, RuntimeError) as error:
@@ -246,7 +270,10 @@ def _in_evaluation_mode(module: Any) -> Any:
             if _uncompiled(child) is not child:
                 setattr(part, name, _uncompiled(child))
     with contextlib.suppress(NotImplementedError):  # An exported program has only one mode.
-        twin.eval()
+        if mode == "eval":
+            twin.eval()
+        elif not twin.training:  # Otherwise any layers that were frozen stay so.
+            twin.train()
     return twin
 
 

@@ -7,14 +7,13 @@ listed here, or looks at the numbers in a tensor, there is no translation and to
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import torch
 
-from jaxrl.agents.prediction import Prediction, as_prediction
 from jaxrl.errors import InputError
 
 # What may be asked of a tensor without depending on the numbers in it.
@@ -89,11 +88,16 @@ _MIRRORS: dict[str, Callable[..., Any]] = {
 }
 
 
+class _Known(NamedTuple):
+    tensor: Any  # It is kept, so that no id is reused.
+    version: int  # Torch counts the changes in place to a tensor, and to any view of it.
+    array: Any
+
+
 class _Mirror(torch.overrides.TorchFunctionMode):
     def __init__(self, known: list[tuple[Any, Any]]) -> None:
         super().__init__()
-        # Each tensor is kept beside its JAX array, so that no id is reused.
-        self._known = {id(tensor): (tensor, array) for tensor, array in known}
+        self._known = {id(tensor): _known(tensor, array) for tensor, array in known}
         self.convolved = False
 
     def array(self, value: Any) -> Any:
@@ -101,7 +105,10 @@ class _Mirror(torch.overrides.TorchFunctionMode):
             return value
         if id(value) not in self._known:
             raise Untranslatable("a tensor that is neither a weight nor computed from the input")
-        return self._known[id(value)][1]
+        known = self._known[id(value)]
+        if known.version != _known(value, None).version:
+            raise Untranslatable("a tensor that was changed through a view")
+        return known.array
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(function, "__name__", "")
@@ -123,8 +130,13 @@ class _Mirror(torch.overrides.TorchFunctionMode):
         else:
             array = jnp.broadcast_to(x, tuple(result.shape))
         self.convolved |= name == "conv2d"
-        self._known[id(result)] = result, array.astype(str(result.dtype).removeprefix("torch."))
+        array = array.astype(str(result.dtype).removeprefix("torch."))
+        self._known[id(result)] = _known(result, array)
         return result
+
+
+def _known(tensor: Any, array: Any) -> _Known:
+    return _Known(tensor, tensor._version, array)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -133,31 +145,17 @@ class Translation:
 
     call: Callable[[Any], Any]  # Runs the torch module on a tensor.
     tensors: Callable[[], Mapping[str, Any]]
-    finish: Callable[[Prediction], Prediction]
+    is_examined = True  # The module that it mirrors was.
 
-    def apply(self, params: Mapping[str, Any], inputs: jax.Array) -> Prediction:
+    def apply(self, params: Mapping[str, Any], inputs: jax.Array) -> Any:
         blank = torch.from_numpy(np.zeros(inputs.shape, inputs.dtype))
         weights = [(tensor, params[name]) for name, tensor in self.tensors().items()]
         with torch.no_grad(), _Mirror([(blank, inputs), *weights]) as mirror:
             output = self.call(blank)
         if not mirror.convolved:
             raise Untranslatable("it has no convolution, so it has nothing to gain")
-        return self.finish(as_prediction(jax.tree.map(mirror.array, output)))
+        return jax.tree.map(mirror.array, output)
 
     def params(self) -> dict[str, np.ndarray]:
         """A copy, since JAX may use an array where it lies while torch goes on training it."""
         return {name: tensor.numpy(force=True).copy() for name, tensor in self.tensors().items()}
-
-    def agrees(self, inputs: np.ndarray, want: Prediction) -> bool:
-        """Whether the module can be translated, and then gives what torch gave on `inputs`."""
-        try:
-            with jax.default_matmul_precision("highest"):
-                got = jax.jit(self.apply)(self.params(), inputs)
-            close = jax.tree.map(_is_close, got, want)
-        except Exception:  # Whatever went wrong, torch can still run the module.
-            return False
-        return all(jax.tree.leaves(close))
-
-
-def _is_close(got: Any, want: np.ndarray) -> bool:
-    return got.shape == want.shape and np.allclose(got, want, 0, 1e-5 * np.abs(want).max())

@@ -1,4 +1,4 @@
-"""What a traced JAX computation holds beside its arguments: constants and Python callbacks."""
+"""What a traced JAX computation holds: its operations, constants and Python callbacks."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
+from jaxrl.agents.scaling import Kind, Operation
 from jaxrl.errors import require
 
 _CALLBACKS = ("pure_callback", "io_callback", "debug_callback", "debug_print")
@@ -17,13 +18,31 @@ _CALLS = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
+_KINDS: dict[str, Kind] = {
+    "div": "divide",
+    "mul": "multiply",
+    "convert_element_type": "copy",
+    "broadcast_in_dim": "copy",
+    "reduce_sum": "sum",
+    "reduce_window_sum": "sum",
+    "conv_general_dilated": "layer",
+    "dot_general": "layer",
+}
+
+
+def is_being_traced(tree: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
 def _equations(jaxpr: core.Jaxpr) -> Iterator[core.JaxprEqn]:
     for equation in jaxpr.eqns:
         yield equation
-        for inner in core.jaxprs_in_params(equation.params):
-            yield from _equations(inner)
+        yield from _equations_in(equation)
+
+
+def _equations_in(equation: core.JaxprEqn) -> Iterator[core.JaxprEqn]:
+    for inner in core.jaxprs_in_params(equation.params):
+        yield from _equations(inner)
 
 
 def nested_constants(traced: core.ClosedJaxpr) -> Iterator[Any]:
@@ -36,6 +55,39 @@ def nested_constants(traced: core.ClosedJaxpr) -> Iterator[Any]:
             for inner in value if isinstance(value, tuple) else (value,):
                 if isinstance(inner, core.ClosedJaxpr):
                     yield from inner.consts
+
+
+def operations(traced: core.ClosedJaxpr) -> Iterator[Operation]:
+    """Its operations in order, with those of the functions that it calls."""
+
+    def name(atom: Any) -> Any:
+        return _as_number(atom.val) if isinstance(atom, core.Literal) else atom
+
+    def copies(sources: Sequence[Any], targets: Sequence[Any]) -> Iterator[Operation]:
+        return (Operation("copy", [a], [b]) for a, b in zip(sources, targets, strict=True))
+
+    yield from copies([*map(_as_number, traced.consts)], traced.jaxpr.constvars)
+    for equation in traced.jaxpr.eqns:
+        primitive, inputs = equation.primitive.name, [name(atom) for atom in equation.invars]
+        if primitive in _CALLS:
+            inner = equation.params[_CALLS[primitive]]
+            yield from copies(inputs, inner.jaxpr.invars)
+            yield from operations(inner)
+            yield from copies([*map(name, inner.jaxpr.outvars)], equation.outvars)
+        else:
+            inner_names = (each.primitive.name for each in _equations_in(equation))
+            has_layer = any(_KINDS.get(each) == "layer" for each in inner_names)
+            kind = "layer" if has_layer else _KINDS.get(primitive, "other")
+            yield Operation(kind, inputs, equation.outvars)
+
+
+def _as_number(value: Any) -> float | None:
+    is_number = np.size(value) == 1 and jax.numpy.issubdtype(jax.typeof(value).dtype, np.number)
+    return float(np.asarray(value).real.item()) if is_number else None
+
+
+def draws_random_numbers(jaxpr: core.Jaxpr) -> bool:
+    return any(equation.primitive.name == "random_bits" for equation in _equations(jaxpr))
 
 
 def has_callbacks(jaxpr: core.Jaxpr) -> bool:

@@ -1,11 +1,13 @@
 """A user's own function from screens to a picture, in place of the camera."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from jaxrl.atari.palette import NTSC, PAL
 from jaxrl.errors import InputError, require
 
 _TRIAL_SHAPE = (2, 210, 160, 3)
@@ -20,6 +22,39 @@ class Preprocessing(str):
 
     function: Callable[[np.ndarray], Any]
     shape: tuple[int, int, int]  # Of a picture: [c, H, W].
+
+    def __eq__(self, other: object) -> bool:
+        """Two that hold different functions must also agree on the console's colours."""
+        if not isinstance(other, Preprocessing) or other.function is self.function:
+            return str.__eq__(self, other)
+        return str.__eq__(self, other) and self.of_every_colour() == other.of_every_colour()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+    def of_every_colour(self) -> str:
+        """A hash of the pictures that the function now makes of screens in the console's colours.
+
+        The fingerprint's screens are noise, in which a function that seeks a colour finds nothing.
+        """
+        digest = hashlib.sha256()
+        for screens in _mosaics():
+            try:
+                digest.update(_picture(self.function, screens.copy()).tobytes())
+            except InputError:  # No game shows such a screen, so the function need not cope.
+                digest.update(b"failed")
+        return digest.hexdigest()
+
+
+@functools.cache
+def _mosaics() -> list[np.ndarray]:
+    """Pairs of screens. Each colour is scattered all over, in single pixels and in blocks."""
+    noise = np.frombuffer(hashlib.shake_128(b"colours").digest(2 * 210 * 160), np.uint8)
+    specks = noise.reshape(_TRIAL_SHAPE[:3]) & 0xFE
+    blocks = specks[:, ::5, ::4].repeat(5, axis=1).repeat(4, axis=2)
+    return [palette[indices] for palette in (NTSC, PAL) for indices in (specks, blocks)]
 
 
 def with_fingerprint(function: Callable[[np.ndarray], Any]) -> Preprocessing:

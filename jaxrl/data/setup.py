@@ -30,6 +30,8 @@ class Setup:
     seed: int
     agent_sha256: str  # Of the weights.
     network_sha256: str = ""  # Of what is done with them.
+    state_sha256: str = ""  # Of any initial carry and own preprocessing. Release 0.2.0 had none.
+    life_clears_carry: bool = False
     temperature: float
     epsilon: float
     precision: str = "float32"

@@ -4,14 +4,11 @@ import dataclasses
 import time
 from typing import Any
 
-import jax
-import numpy as np
-
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.data.result import Result
 from jaxrl.errors import require
-from jaxrl.evaluation.plan import Plan, plan_evaluation
+from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.rollout.engine import Engine
@@ -22,7 +19,8 @@ class Evaluator:
     """Scores new weights without compiling again. Build it once, before the training loop.
 
     Every call plays the same seeds, so a change in score comes from the weights and not from luck.
-    It gives the result that `evaluate_agent` would.
+    It gives the result that `evaluate_agent` would: each call looks at the network anew, and
+    compiles again only if something other than its weights has changed.
 
     Args:
         agent: The network, with any weights of the right shapes, and its game and recipe.
@@ -57,8 +55,7 @@ class Evaluator:
         )
         self._agent, self._settings = agent, EvaluationSettings.of(samples=samples, **settings)
         self._progress = progress
-        self._plan = plan = plan_evaluation(agent, self._settings)
-        self._layout = _layout(agent.params)
+        plan = plan_evaluation(agent, self._settings)
         self._engine = Engine(Execution(device=device, workers=workers, envs=envs))
         count = len(plan.episodes_to_play(range(samples)))
         self._engine.prepare(plan.agent, plan.make_lanes, count, plan.detail, plan.setup.precision)
@@ -75,30 +72,7 @@ class Evaluator:
             The scores, the summary and the episodes.
         """
         self._engine.started_at = time.perf_counter()
-        params = self._agent.params if params is None else params
-        in_params = jax.tree.leaves(params) and not self._plan.agent.on_host
-        if output is None and in_params and _layout(params) == self._layout:
-            plan = _with_params(self._plan, params)
-        else:
-            agent = dataclasses.replace(self._agent, params=params)
-            plan = plan_evaluation(agent, self._settings, output=output)
-            if plan.setup.network_sha256 != self._plan.setup.network_sha256:
-                # Weights outside `params` have changed, and the old ones were compiled in.
-                self._engine.close()
-                self._engine, self._plan = Engine(self._engine.execution), plan
+        agent = self._agent if params is None else dataclasses.replace(self._agent, params=params)
+        plan = plan_evaluation(agent, self._settings, output=output)
         with evaluated(plan, self._engine, output, progress=self._progress) as result:
             return result
-
-
-def _layout(params: Any) -> Any:
-    leaves, tree = jax.tree.flatten(params)
-    return tree, [(np.shape(leaf), getattr(leaf, "dtype", None)) for leaf in leaves]
-
-
-def _with_params(plan: Plan, params: Any) -> Plan:
-    """The plan for weights of the same layout. Planning anew would trace the network again."""
-    agent = dataclasses.replace(plan.agent)
-    vars(agent).update(vars(plan.agent), params=params)  # With the traces that it has cached.
-    agent.check()
-    setup = dataclasses.replace(plan.setup, agent_sha256=agent.sha256)
-    return dataclasses.replace(plan, agent=agent, setup=setup)

@@ -99,9 +99,10 @@ def plan_evaluation(
     """Settle each setting. It comes from the user, or the folder `output`, or else the agent."""
     folder = None if output is None else Path(output).expanduser()
     stored = read_setup(folder) if folder and is_result(folder) else None
-    own_crc32 = crc32(to_plain([agent.env, agent._temperature, agent.epsilon, agent.value_meaning]))
+    action_rule = agent.outputs, agent._temperature, agent.epsilon
+    own_crc32 = crc32(to_plain([agent.env, *action_rule, agent.value_meaning]))
     # What the user wrote into an agent was given as much as a flag is, so it does not yield.
-    from_file = settings.agent_from_file or getattr(agent, "as_loaded", False)
+    from_file = settings.agent_from_file or agent.as_loaded
     kept = stored if stored and (from_file or stored.own_settings_crc32 == own_crc32) else None
 
     named = _named_env(agent, settings)
@@ -121,6 +122,13 @@ def plan_evaluation(
             kept.value_meaning, assumed=meaning.assumed if meaning else ()
         )
     temperature = _first(settings.temperature, kept and kept.temperature)
+    if (
+        kept
+        and kept.own_settings_crc32 != own_crc32
+        and agent.outputs
+        and agent._temperature is None
+    ):
+        temperature = settings.temperature  # Outputs that are newly given say how to play.
     changes: dict[str, Any] = {} if temperature is None else {"temperature": float(temperature)}
     agent = dataclasses.replace(
         _fit_actions(agent, env),
@@ -132,13 +140,15 @@ def plan_evaluation(
     _check_fit(agent)
     expand_horizons(str(settings.eval_horizons), meaning)
     values = _first(settings.values, not stored or stored.value_meaning is not None)
-    recorded = meaning if values and getattr(agent, "gives_values", True) else None
+    recorded = meaning if values and agent.gives_values else None
     setup = Setup(
         env=env,
         fingerprint=env.fingerprint(),
         seed=int(_first(settings.seed, stored.seed if stored else DEFAULT_SEED)),
-        agent_sha256=agent.sha256,
-        network_sha256=agent.network_sha256,
+        agent_sha256=agent.checked.sha256,
+        network_sha256=agent.checked.network_sha256,
+        state_sha256="" if stored and not stored.state_sha256 else agent.checked.state_sha256,
+        life_clears_carry=agent.life_clears_carry and agent.is_recurrent,
         temperature=float(agent.temperature),
         epsilon=agent.epsilon,
         precision=_first(settings.precision, stored.precision if stored else "float32"),

@@ -1,6 +1,7 @@
 """Compile an agent's network once, for one batch size, and make policies that share it."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -9,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl.agents.agent import Agent, in_jax_if_possible
-from jaxrl.agents.networks import is_ours
+from jaxrl.agents.agent import Agent
 from jaxrl.agents.prediction import Prediction
+from jaxrl.agents.translating import in_jax_if_possible
 from jaxrl.errors import InputError, require
 from jaxrl.rollout.execution import Execution
 from jaxrl.rollout.policy import ActiveLanesPolicy, Carry, Outputs, Policy, WholeGroupPolicy
@@ -34,7 +35,7 @@ class Networks:
     """The compiled forms of the latest network. Weights are arguments, so new ones are cheap."""
 
     def __init__(self) -> None:
-        self._network: Any = None
+        self._computation: Any = None
         self._compiled: dict[Any, _Compiled] = {}
 
     def policies(
@@ -56,15 +57,13 @@ class Networks:
             return [
                 ActiveLanesPolicy(agent, len(observations), function, None) for _ in range(count)
             ]
-        network = agent.network
-        if not (network is self._network or (is_ours(network) and network == self._network)):
-            self._network, self._compiled = network, {}
+        if agent.checked.computation != self._computation:
+            self._computation, self._compiled = agent.checked.computation, {}
         with float32_on(device):
             params = jax.device_put(agent.params, device)
             leaves, tree = jax.tree.flatten((params, observations))
-            inputs = agent.channels_last, agent.divide_by, agent.needs_keys, agent.action_map
             shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-            key = shapes, tree, inputs, device, values, precision, split
+            key = shapes, tree, device, values, precision, split
             if key not in self._compiled:
                 forward = forward_function(agent, values, jnp)
                 if precision == "bfloat16":
@@ -162,6 +161,7 @@ def predict_episode(
 
     It runs as it would in play: with its carry and random keys, and in full float32.
     """
+    agent = dataclasses.replace(agent)  # Its owner may have changed the network since it played.
     rows, lanes = [], np.zeros(1, np.intp)
     logits: Any
     values: Any  # A `Prediction` can hold NumPy's arrays too.

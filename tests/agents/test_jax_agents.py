@@ -4,7 +4,6 @@ import dataclasses
 import pickle
 
 import cloudpickle
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +12,6 @@ from flax import nnx
 
 import jaxrl
 from jaxrl import Agent
-from jaxrl.agents.actions import step_keys
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes
 from jaxrl.training import TrainSettings
 
@@ -55,51 +53,21 @@ def test_channels_last_and_floats():
     np.testing.assert_allclose(logits(agent), want, atol=1e-5)
 
 
-class NoisyLinen(nn.Module):
-    def __call__(self, x):
-        return jax.random.normal(self.make_rng("noise"), (len(x), 4))
-
-
-class NoisyNnx(nnx.Module):
-    def __init__(self):
-        self.rngs = nnx.Rngs(noise=0)
-
-    def __call__(self, x):
-        return jax.random.normal(self.rngs.noise(), (len(x), 4))
-
-
-@pytest.mark.parametrize(
-    "make",
-    [
-        lambda **more: Agent.from_function(
-            lambda _, x, key: jax.random.normal(key, (len(x), 4)), needs_keys=True, **more
-        ),
-        lambda **more: Agent(network=NoisyLinen(), params={}, needs_keys=True, **more),
-        lambda **more: Agent(network=NoisyNnx(), **more),
-    ],
-    ids=["function", "linen", "nnx"],
-)
-def test_noise_depends_on_the_episode_and_step_alone(make):
-    agent = make(input_shape=SHAPE)
-    keys = step_keys(np.array([7, 7, 8], np.uint64), np.array([0, 1, 0], np.uint64))
-
-    together = logits(agent, keys=keys)
-
-    assert len(np.unique(together)) == together.size
-    np.testing.assert_allclose(logits(agent, [2], keys[[2]]), together[[2]], atol=1e-6)
-
-
-def test_an_nnx_agent_is_in_evaluation_mode_and_follows_training():
+def test_an_nnx_agent_plays_in_the_mode_that_it_is_told_and_follows_training():
     rngs = nnx.Rngs(0)
     dense = nnx.Linear(30, 4, rngs=rngs)
     dropout = nnx.Dropout(0.5, rngs=rngs)
     module = nnx.Sequential(lambda x: x.reshape(len(x), -1), dense, dropout)
-    agent = Agent(network=module, input_shape=SHAPE, divide_by=1)
+    with pytest.raises(ValueError, match=r'its Dropout .*module_mode="eval".*module_mode="train"'):
+        Agent(network=module, input_shape=SHAPE)
+    agent = Agent(network=module, input_shape=SHAPE, divide_by=1, module_mode="eval")
     before = agent.sha256
 
     dense.kernel[...] = jnp.asarray(KERNEL)
 
     np.testing.assert_allclose(logits(agent), linear(KERNEL, PIXELS), rtol=1e-4)
+    keys = np.arange(6, dtype=np.uint32).reshape(3, 2)
+    assert (logits(dataclasses.replace(agent, module_mode="train"), keys=keys) == 0).any()
     assert agent.sha256 != before and not dropout.deterministic
     np.testing.assert_array_equal(logits(pickle.loads(cloudpickle.dumps(agent))), logits(agent))
 
@@ -159,11 +127,14 @@ def fails(_):
     ("function", "options", "cause"),
     [
         (lambda _, x: 1 / 0, {}, "do not fit .* ZeroDivisionError"),
-        (lambda _, x: x.sum((1, 2, 3)), {}, r"must be \[batch, actions\].* shape \(2,\)"),
+        (lambda _, x: x.sum((1, 2, 3)), {}, r"must be \[batch, actions\], not \[batch\]"),
+        (lambda _, x, key: x[:, 0, 0], {}, "needs_keys=True"),
+        (lambda _, x: x[:, 0, 0] + np.random.default_rng().normal(size=5), {}, "two answers"),
+        (lambda _, x: x[:, 0, 0], {"action_map": [0]}, "not an action"),
         (lambda _, x: np.asarray(x)[:, 0, 0], {}, "uses NumPy .*pure_callback"),
         (lambda _, x: {"logits": x}, {}, r"returned \(dict\)"),
         (lambda _, x, c: x[:, 0, 0], {"initial_carry": jnp.zeros}, "must return .*carry"),
-        (lambda _, x, c: (x[:, 0, 0], c[:1]), {"initial_carry": jnp.zeros}, "keep its shapes"),
+        (lambda _, x, c: (x[:, 0, 0], c[:, None]), {"initial_carry": jnp.zeros}, "keep its shapes"),
         (lambda _, x: jax.pure_callback(fails, x[:, 0, 0], x), {}, "OSError: the server is down"),
         (lambda _, x: jax.pure_callback(np.sum, x[:, 0, 0], x), {}, "callback returned shapes"),
         (lambda k, x: jax.lax.map(lambda x: in_callback(KERNEL, x[None])[0], x), {}, "JAX's scan"),

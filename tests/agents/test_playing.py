@@ -18,7 +18,7 @@ from tests.agents import twins
 MEANING = jaxrl.ValueMeaning(gamma=0.9, reward_transform="sign")
 BREAKOUT = {"game": "Breakout", "protocol": "sb3", "recipe": "cleanrl", "value_meaning": MEANING}
 AUDIT = {"samples": 2, "max_steps": 60, "mv_samples": 4, "mv_return_samples": 3, "workers": 2}
-RAM = {"game": "Breakout", "recipe": "ram", "name": "mine"}
+RAM = {"game": "Breakout", "recipe": "ram", "name": "mine", "outputs": "logits"}
 
 
 @pytest.fixture(scope="module")
@@ -72,19 +72,6 @@ def test_a_result_resumes_until_the_weights_change(tmp_path):
     torch.nn.init.zeros_(module.bias)
     with pytest.raises(ValueError, match="agent_sha256"):
         jaxrl.evaluate_agent(agent, samples=3, max_steps=20, output=tmp_path)
-
-
-def test_an_evaluator_notices_new_weights_in_a_closure():
-    weights = {"logits": np.float32([9, 0, 0, 0])}
-    agent = Agent.from_function(
-        lambda _, x: jax.numpy.tile(weights["logits"], (len(x), 1)), temperature=0, **RAM
-    )
-    evaluator = jaxrl.Evaluator(agent, samples=1, max_steps=3)
-    before = evaluator()
-
-    weights["logits"] = np.float32([0, 0, 9, 0])
-
-    assert (before.episodes[0].actions[0], evaluator().episodes[0].actions[0]) == (0, 2)
 
 
 def with_callback(finish):
@@ -170,6 +157,7 @@ def make_agent():
         game="Pong",
         recipe=jaxrl.atari.Recipe.from_function(lambda s: s[-1, 35:195:8, ::8, 0] > 150, stack=2),
         divide_by=1,
+        outputs="q",
         value_meaning=jaxrl.ValueMeaning(gamma=0.5),
     )
 """

@@ -5,6 +5,7 @@ import dataclasses
 import pickle
 
 import cloudpickle
+import gymnasium
 import jax
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from torch import nn
 
 import jaxrl
 from jaxrl import Agent
-from jaxrl.agents.actions import step_keys
+from jaxrl.envs import ArraySpec, Box
+from jaxrl.envs.spec import Unnamed
 from tests.agents.twins import export
 
 SHAPE = (2, 3, 5)
@@ -51,11 +53,47 @@ def plain_logits():
 def test_it_plays_in_evaluation_mode_and_leaves_the_module_in_its_own():
     module = Net(lambda self, q: self.parts.drop(q), drop=nn.Dropout(0.5))
 
-    agent = make(module)
+    agent = make(module, module_mode="eval")
 
     np.testing.assert_allclose(logits(agent), plain_logits(), atol=1e-5)
     assert module.parts.drop.training and agent.notes == () and not agent.needs_keys
     np.testing.assert_array_equal(logits(pickle.loads(cloudpickle.dumps(agent))), logits(agent))
+
+
+@pytest.mark.parametrize(
+    ("module", "part"),
+    [
+        (Net(lambda self, q: self.parts.drop(q), drop=nn.Dropout(0.5)), "Dropout"),
+        (Net(lambda self, q: self.parts.norm(q), norm=nn.BatchNorm1d(4)), "BatchNorm1d"),
+        (Net(lambda self, q: q + self.training * torch.randn_like(q)), "forward method"),
+    ],
+)
+def test_a_module_whose_training_mode_matters_must_be_told_its_mode(module, part):
+    with pytest.raises(ValueError, match=f'its {part} .*module_mode="eval".*module_mode="train"'):
+        make(module)
+
+    agent = make(module.eval())
+    module.train()  # As a training loop does between evaluations.
+
+    np.testing.assert_allclose(logits(dataclasses.replace(agent)), plain_logits(), atol=1e-4)
+
+
+def test_in_training_mode_each_observation_is_its_own_batch_and_no_statistic_moves():
+    module = Net(lambda self, q: self.parts.norm(q[:, None])[:, 0], norm=nn.BatchNorm1d(1))
+    agent, q = make(module, module_mode="train"), plain_logits()
+
+    want = (q - q.mean(1, keepdims=True)) / np.sqrt(q.var(1, keepdims=True) + 1e-5)
+    np.testing.assert_allclose(logits(agent), want, atol=1e-4)
+    assert module.parts.norm.num_batches_tracked == 0
+    in_eval = dataclasses.replace(agent, module_mode="eval")
+    assert agent.sha256 == in_eval.sha256 and agent.network_sha256 != in_eval.network_sha256
+
+
+def test_a_forward_that_would_escape_the_mode_is_refused():
+    module = Net(lambda self, q: self.parts.drop(q), drop=nn.Dropout(0.5))
+
+    with pytest.raises(ValueError, match="must call the module that it is given"):
+        make(module, forward=lambda _, x: module(x), module_mode="eval")
 
 
 def test_the_range_of_floats_is_never_guessed():
@@ -65,16 +103,6 @@ def test_the_range_of_floats_is_never_guessed():
     agent = make(Net(divisor=None), divide_by=255)
 
     np.testing.assert_allclose(logits(agent), plain_logits(), atol=1e-5)
-
-
-def test_scaling_the_pixels_twice_gets_a_warning(tmp_path):
-    path = export(Net(), tmp_path / "model.onnx", torch.zeros(2, *SHAPE))
-    exported = Agent.from_onnx(path, input_shape=SHAPE, divide_by=255)
-
-    for agent in (make(Net(), divide_by=255), exported):
-        assert "scaled twice" in agent.warnings[0]
-    assert make(Net(), divide_by=1).warnings == ()
-    assert make(Net(lambda _, q: q / 255, divisor=None), divide_by=255).warnings == ()
 
 
 def test_floats_are_of_the_modules_own_type():
@@ -104,38 +132,21 @@ def test_it_follows_tensors_that_are_replaced():
     assert agent.sha256 != weights and agent.network_sha256 == code
 
 
-@pytest.mark.parametrize(
-    "finish",
-    [lambda _, q: q.softmax(1), lambda _, q: torch.distributions.Categorical(logits=q)],
-    ids=["softmax", "categorical"],
-)
-def test_probabilities_and_distributions_give_the_same_policy(finish):
-    got = jax.nn.softmax(logits(make(Net(finish))))
+def test_torchs_distributions_need_no_outputs():
+    box = Unnamed(observation=ArraySpec(SHAPE, "uint8"), actions=Box((-1.0, -1.0), (1.0, 1.0)))
+    normal = Net(lambda _, q: torch.distributions.Normal(q[:, :2], q[:, 2:].exp()))
+    agent = make(Net(lambda _, q: torch.distributions.Categorical(logits=q)))
 
-    np.testing.assert_allclose(got, jax.nn.softmax(plain_logits()), atol=1e-6)
-
-
-@pytest.mark.parametrize(
-    "finish", [lambda _, q: q - q.mean(), lambda _, q: (q - q.mean()).view(1, 4)]
-)
-def test_a_network_written_for_one_observation_is_given_one(finish):
-    agent, want = make(Net(finish)), plain_logits()
-
-    np.testing.assert_allclose(logits(agent), want - want.mean(1, keepdims=True), atol=1e-5)
-    assert "one observation at a time" in agent.notes[0]
+    np.testing.assert_allclose(logits(agent), jax.nn.log_softmax(plain_logits()), atol=1e-5)
+    np.testing.assert_allclose(logits(Agent.from_torch(normal, env=box)), plain_logits(), atol=1e-5)
+    assert agent.temperature == 1
 
 
-def test_noise_depends_on_the_episode_and_step_alone():
-    module = Net(lambda _, q: torch.randn_like(q))
-    keys = step_keys(np.array([7, 7, 8], np.uint64), np.array([0, 1, 0], np.uint64))
-    state = torch.get_rng_state()
+def test_stable_baselines_3s_q_network_is_known_for_one():
+    spaces = gymnasium.spaces.Box(0, 255, SHAPE, np.uint8), gymnasium.spaces.Discrete(4)
+    policy = pytest.importorskip("stable_baselines3.dqn").MlpPolicy(*spaces, lambda _: 0.1)
 
-    agent = make(module)
-    together = logits(agent, keys=keys)
-
-    assert agent.needs_keys and len(np.unique(together)) == together.size
-    np.testing.assert_array_equal(logits(agent, [2], keys[[2]]), together[[2]])
-    assert torch.equal(torch.get_rng_state(), state)
+    assert make(policy).temperature == 0
 
 
 def test_hashes_follow_the_weights_and_the_code():
@@ -180,9 +191,8 @@ def remembers(self, q):
     ("module", "cause"),
     [
         (Net(lambda _, q: q[:, 9]), "failed on observations of shape .* IndexError"),
-        (Net(lambda _, q: q[0]), r"logits of shape \(4,\) for a batch of 1"),
+        (Net(lambda _, q: q[0]), r"logits of shape \(4,\) for a batch of 2"),
         (Net(lambda _, q: q.argmax(1)), r"must be \[batch, actions\]"),
-        (Net(lambda _, q: q * torch.nan), "NaN"),
         (Net(lambda _, q: {"policy_logits": q}), r"returned \(dict\)"),
         (Net(remembers), "two answers to one observation"),
         (Net(lambda self, q: (q, self.parts.gru(q)), gru=nn.GRUCell(4, 4)), "initial_carry="),

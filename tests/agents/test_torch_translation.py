@@ -8,9 +8,12 @@ from torch import nn
 from torch.nn import functional
 
 import jaxrl
-from jaxrl.agents.agent import Agent, in_jax_if_possible
+from jaxrl.agents import torch_translation
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.translating import in_jax_if_possible
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 2, 9, 8), np.uint8)
+PONG = {"game": "Pong", "recipe": "sb3", "outputs": "logits"}
 
 
 class Net(nn.Module):
@@ -45,7 +48,7 @@ def changes_a_view(self, x):
 
 def agent_of(finish, conv=None, **options):
     torch.manual_seed(0)
-    module = Net(finish, conv)
+    module = Net(finish, conv).eval()
     module(torch.tensor(PIXELS))
     return module, Agent.from_torch(module, input_shape=PIXELS.shape[1:], **options)
 
@@ -84,11 +87,36 @@ def test_anything_else_is_left_to_torch(finish, options):
     assert in_jax_if_possible(agent) is agent
 
 
+def test_a_change_through_a_view_is_seen_even_while_the_outputs_are_zero():
+    def scales_a_slice(self, x):
+        x[:, :2].mul_(3)
+        return 0 * self.dense(x.flatten(1))
+
+    _, agent = agent_of(scales_a_slice)
+
+    assert in_jax_if_possible(agent) is agent
+
+
+def test_a_translation_is_compared_again_on_real_frames_when_the_weights_change(monkeypatch):
+    # This wrong mirror is right wherever neighbouring pixels differ, as they do in noise.
+    monkeypatch.setitem(torch_translation._MIRRORS, "tanh", lambda x: jax.numpy.tanh(x) + (x == 0))
+    edges, head = nn.Conv2d(4, 1, 2, 21, bias=False), nn.Linear(16, 6)
+    edges.weight.data = torch.tensor([[1.0, -1.0], [256.0, -256.0]]).repeat(1, 4, 1, 1)
+    nn.init.zeros_(head.weight)
+    module = nn.Sequential(edges, nn.Tanh(), nn.Flatten(), head)
+    agent = Agent.from_torch(module, **PONG, divide_by=1)
+    assert in_jax_if_possible(agent) is not agent
+
+    head.weight.data.fill_(1)
+
+    assert in_jax_if_possible(agent) is agent
+
+
 def test_it_plays_the_episodes_that_torch_plays():
     torch.manual_seed(0)
     module = nn.Sequential(nn.Conv2d(4, 8, 8, 4), nn.ReLU(), nn.Flatten(), nn.Linear(3200, 6))
     agents = [
-        Agent.from_torch(module, game="Pong", recipe="sb3", divide_by=25, translate=translate)
+        Agent.from_torch(module, **PONG, divide_by=25, translate=translate)
         for translate in (True, False)
     ]
 

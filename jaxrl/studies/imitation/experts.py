@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl import files
-from jaxrl.agents.agent import Agent, in_jax_if_possible
+from jaxrl.agents.agent import Agent
+from jaxrl.agents.translating import in_jax_if_possible
 from jaxrl.data.result import Result
 from jaxrl.errors import require
 from jaxrl.evaluation.run import evaluate_agent
