@@ -134,7 +134,9 @@ class ServesOnce(nn.Module):
 
 
 def test_not_serving_is_no_rescue_even_where_the_agents_input_keeps_changing():
-    agent = jaxrl.Agent(network=ServesOnce(), params={}, game="Breakout", recipe=RECIPES["ram"])
+    agent = jaxrl.Agent(
+        network=ServesOnce(), params={}, outputs="logits", game="Breakout", recipe=RECIPES["ram"]
+    )
     settings = {"samples": 1, "max_steps": 120}
     result = jaxrl.evaluate_agent(agent, workers=0, envs=1, **settings)
     stakes, execution = Stakes.of(result.episodes), Execution(workers=0, envs=1)

@@ -149,7 +149,7 @@ def test_a_network_is_compiled_once_in_full_float32(split, monkeypatch):
             return observations.astype("f") @ self.get_variable("params", "kernel")
 
     monkeypatch.setattr(jax.stages.Lowered, "compile", counted)
-    agent = Agent(network=Product(), params={}, input_shape=(2,))
+    agent = Agent(network=Product(), params={}, outputs="logits", input_shape=(2,))
     with Engine(Execution(workers=2, envs=20, split=split)) as engine:
         for count, best in ((40, 0), (3, 1)):
             kernel = np.float32([[0, 0], [9, 9]]) + 99 * np.eye(2, dtype="f")[best]
