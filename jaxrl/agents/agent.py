@@ -254,6 +254,8 @@ class Agent:
         Returns:
             The prediction, with a logit for each of the environment's actions, and the new carry.
         """
+        if self.params is None and jax.tree.leaves(params):  # It can only be tried with these.
+            return dataclasses.replace(self, params=params).apply(params, observations, carry, keys)
         return self.checked.apply(params, observations, carry, keys)
 
     def initial_carry(self, batch_size: int) -> Any:

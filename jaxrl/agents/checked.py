@@ -123,9 +123,7 @@ class Checked:
     @property
     def computation(self) -> Hashable:
         """It is equal for two agents if one's compiled `apply` will do for the other."""
-        agent = self._agent
-        inputs = agent.channels_last, agent.divide_by, self.runner.keys
-        return self._network if is_ours(self._network) else self._raw_sha256, inputs, self.reading
+        return self._raw_sha256, self.runner.keys, self.reading
 
     @functools.cached_property
     def _raw_sha256(self) -> str:

@@ -96,7 +96,7 @@ def require_rows(runner: Runner) -> None:
 
 def _require_one_scaling(runner: Runner) -> None:
     agent, network = runner.agent, runner.network
-    if (agent.divide_by or 1) < PIXEL_DIVISOR or agent.scales_twice:
+    if not agent.divide_by or agent.divide_by < PIXEL_DIVISOR or agent.scales_twice:
         return
     if isinstance(network, HostNetwork):
         own = network.input_divisor(runner.fixed_inputs(1))

@@ -93,7 +93,9 @@ class OnnxNetwork(HostNetwork):
         )
 
     def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Any, Any]:
-        feed = {self._input_name: np.ascontiguousarray(inputs, _TYPES[self._input_type])}
+        feed: dict[str, np.ndarray] = {
+            self._input_name: np.ascontiguousarray(inputs, _TYPES[self._input_type])
+        }
         for (name, *_), axis, leaf in zip(self._carry_inputs, self._batch_axes, carry, strict=True):
             feed[name] = np.ascontiguousarray(np.moveaxis(leaf, 0, axis))
         outputs = self._session.run(None, feed)

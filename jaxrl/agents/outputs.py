@@ -81,7 +81,7 @@ def _discrete(sample: Prediction, outputs: Outputs | None, *, declared: bool) ->
         f"its outputs must be [batch, actions], not [{', '.join(map(str, shape))}]; if it returns "
         "the action itself, give outputs='action'",
     )
-    rows = sample.logits.astype(np.float64)
+    rows = np.asarray(sample.logits, np.float64)
     kept = np.isfinite(rows.max(axis=1))
     rows = rows[kept]
     sum_to_one = bool(kept.any()) and (rows >= 0).all() and _near_one(rows.sum(axis=1))
@@ -120,16 +120,16 @@ def _continuous(examination: Examination, outputs: Outputs | None, box: Box) -> 
         outputs in (None, "action", "gaussian"),
         f"{runner.agent.env.id} has {box}, so outputs must be 'action' or 'gaussian'",
     )
-    widths = {(size,): "action", (2 * size,): "gaussian"}
+    widths: dict[tuple[int, ...], Outputs] = {(size,): "action", (2 * size,): "gaussian"}
     if runner.form == "prediction":
         widths[3 * size,] = "gaussian"
-    found: Any = widths.get(prediction.logits.shape[1:])
-    require(
-        found is not None and outputs in (None, found),
-        f"for {box}, it must return an action [batch, {size}] (outputs='action'), or a mean and "
-        f"a log deviation of that shape (outputs='gaussian'), but a batch of "
-        f"{len(prediction.logits)} gave the shape {prediction.logits.shape}",
-    )
+    found = widths.get(prediction.logits.shape[1:])
+    if found is None or outputs not in (None, found):
+        raise InputError(
+            f"for {box}, it must return an action [batch, {size}] (outputs='action'), or a mean and "
+            f"a log deviation of that shape (outputs='gaussian'), but a batch of "
+            f"{len(prediction.logits)} gave the shape {prediction.logits.shape}"
+        )
     # Beside a mean, a second array may be a deviation. With one dimension it looks like a value.
     second = prediction.value
     may_be_deviation = second is not None and (second.ndim > 1 or size == 1)

@@ -236,7 +236,7 @@ class FusedLoop:
         """Weights and the cap on steps are arguments, so changing them compiles nothing."""
         agent, sizes, device = self._agent, self._sizes, self._device
         leaves, tree = jax.tree.flatten(self._params)
-        network = agent.network_sha256, tree, tuple(map(jax.typeof, leaves))
+        network = agent.checked.computation, tree, tuple(map(jax.typeof, leaves))
         rule = agent.temperature, agent.epsilon, agent.bounds, agent.action_map
         key = self._simulator, sizes, network, rule, detail, precision, device
         if (program := _programs.pop(key, None)) is None:

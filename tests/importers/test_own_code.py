@@ -22,7 +22,7 @@ import jaxrl, model
 
 def make(game):
     print("building")
-    return jaxrl.Agent(network=model.Net(), params={}, outputs="logits", game=game, recipe=jaxrl.atari.RECIPES["ram"])
+    return jaxrl.Agent(network=model.Net(), params={}, outputs="logits", game=game, recipe="ram")
 """
 
 

@@ -158,7 +158,7 @@ class _Player:
         except TypeError:  # Someone's module with a list among its fields.
             identity = id(identity)
         identity = identity, agent.channels_last, agent.divide_by, agent.needs_keys
-        return cls(identity, dataclasses.replace(agent, params=None))
+        return cls(identity, agent)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -25,7 +25,9 @@ def make():
     for module in (__file__, neighbour.__file__):
         pathlib.Path(module).unlink()
     recipe = jaxrl.atari.RECIPES["ram"]
-    return jaxrl.Agent(network=neighbour.Net(), params={}, outputs="logits", game="Breakout", recipe=recipe)
+    return jaxrl.Agent(
+        network=neighbour.Net(), params={}, outputs="logits", game="Breakout", recipe=recipe
+    )
 """
 # While the folder `gate` exists, a worker that reaches this network signs in there and waits.
 NEIGHBOUR = """
