@@ -126,8 +126,8 @@ def _continuous(examination: Examination, outputs: Outputs | None, box: Box) -> 
     found = widths.get(prediction.logits.shape[1:])
     if found is None or outputs not in (None, found):
         raise InputError(
-            f"for {box}, it must return an action [batch, {size}] (outputs='action'), or a mean and "
-            f"a log deviation of that shape (outputs='gaussian'), but a batch of "
+            f"for {box}, it must return an action [batch, {size}] (outputs='action'), or a mean "
+            f"and a log deviation of that shape (outputs='gaussian'), but a batch of "
             f"{len(prediction.logits)} gave the shape {prediction.logits.shape}"
         )
     # Beside a mean, a second array may be a deviation. With one dimension it looks like a value.
