@@ -173,6 +173,18 @@ def game_in_name(name: str) -> NamedGame | None:
     return found[0] if found else None
 
 
+def _repositories(path: Path) -> list[str]:
+    """The Hugging Face cache keeps a repository's files in `models--OWNER--NAME/snapshots/ID`."""
+    cached = (_HUB_CACHE.fullmatch(p.parent.name) for p in path.parents if p.name == "snapshots")
+    return [match[1] for match in cached if match]
+
+
+def names_in_path(path: Path) -> list[str]:
+    """The names that may hold a file's environment: its own, and then its nearest folders'."""
+    path = path.absolute()
+    return [path.stem, *_repositories(path), *(folder.name for folder in path.parents[:2])]
+
+
 def game_in_path(path: Path) -> NamedGame | None:
     """The game that a file or one of its two nearest folders is named after, if any.
 
@@ -180,10 +192,7 @@ def game_in_path(path: Path) -> NamedGame | None:
     `my_tennis_project` may hold any game.
     """
     path = path.absolute()
-    # The Hugging Face cache keeps a repository's files in `models--OWNER--NAME/snapshots/COMMIT`.
-    cached = (_HUB_CACHE.fullmatch(p.parent.name) for p in path.parents if p.name == "snapshots")
-    repositories = [match[1] for match in cached if match]
-    found = [game_in_name(name) for name in (path.stem, *repositories)]
+    found = [game_in_name(name) for name in (path.stem, *_repositories(path))]
     for folder in path.parents[:2]:
         with contextlib.suppress(UnclearGame):
             named = game_in_name(folder.name)

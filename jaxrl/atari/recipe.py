@@ -152,6 +152,11 @@ RECIPES = types.MappingProxyType(
         "sb3": Recipe(
             colour="opencv_grey", colour_at="before_resize", padding="zeros", restack_each_life=True
         ),
+        "gymnasium": Recipe(odd_greys=True),  # AtariPreprocessing and FrameStackObservation.
+        # OpenAI Baselines' wrap_deepmind, which many tutorials copy.
+        "baselines": Recipe(
+            colour="opencv_grey", colour_at="before_resize", restack_each_life=True
+        ),
         "cleanrl": Recipe(colour="opencv_grey", colour_at="after_resize", restack_each_life=True),
         "tvf": Recipe(
             colour="opencv_grey",

@@ -27,27 +27,33 @@ _UNITS: dict[str, tuple[Any, str, str]] = {
 
 def add_agent_flags(parser: argparse.ArgumentParser, *, value_units: bool = True) -> None:
     """Add the flags. A command that never uses values leaves out `value_units`."""
-    add = parser.add_argument_group("how to read the checkpoint").add_argument
+    group = parser.add_argument_group("how to read the checkpoint")
+    add = group.add_argument
     add("--game", help="An Atari game, in any spelling. Needed if the checkpoint names none.")
     add(
         "--env",
         metavar="ID",
         help="Any environment: Hopper-v5, gymnax:ID, pgx:ID, procgen:GAME or FILE.py:FUNCTION.",
     )
-    add(
-        "--env-option",
-        action="append",
-        default=[],
-        type=_option,
-        metavar="NAME=VALUE",
-        help="A setting of the environment, such as g=9.81. Repeat the flag for each.",
-    )
+    add_env_option(group)
     add(
         "--outputs",
         **one_of(("logits", "q", "probabilities", "action", "gaussian")),
         help="What the network returns, if its file does not say.",
     )
-    add("--statistics", metavar="FILE", help="VecNormalize's file, if it is not beside the model.")
+    add(
+        "--action-map",
+        type=_actions,
+        metavar="ACTION,...",
+        help="The action that each output stands for, by name or number: NOOP,RIGHT,LEFT.",
+    )
+    add(
+        "--life-clears-carry",
+        type=typed(bool),
+        metavar="BOOL",
+        help="Whether a recurrent network's memory is cleared at each lost life.",
+    )
+    add("--statistics", metavar="FILE", help="VecNormalize's file, if not beside the model.")
     if value_units:
         add = parser.add_argument_group("what its values predict (default: as read)").add_argument
         for name, (kind, metavar, text) in _UNITS.items():
@@ -56,13 +62,29 @@ def add_agent_flags(parser: argparse.ArgumentParser, *, value_units: bool = True
             add(flag, type=typed(kind), metavar=metavar, help=text, **unset)
 
 
-def _option(text: str) -> tuple[str, Any]:
+def add_env_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--env-option",
+        action="append",
+        default=[],
+        type=env_option,
+        metavar="NAME=VALUE",
+        help="A setting of the environment, such as g=9.81. Repeat the flag for each.",
+    )
+
+
+def env_option(text: str) -> tuple[str, Any]:
     name, equals, value = (part.strip() for part in text.partition("="))
     if not (name and equals and value):
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
     with contextlib.suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return name.replace("-", "_"), ast.literal_eval(value)
     return name.replace("-", "_"), _WORDS.get(value.lower(), value)
+
+
+def _actions(text: str) -> list[int | str]:
+    names = typed(tuple[str, ...])(text)
+    return [int(name) if name.isdecimal() else name for name in names]
 
 
 def env_options_from(args: argparse.Namespace) -> dict[str, Any]:
@@ -77,7 +99,8 @@ def env_options_from(args: argparse.Namespace) -> dict[str, Any]:
 
 def agent_keywords(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords of `load_agent`, with those of the command's own flags that bear on it."""
-    names = ("game", "env", "outputs", "statistics", "temperature", "epsilon", "protocol")
+    names = ["game", "env", "outputs", "action_map", "life_clears_carry", "statistics"]
+    names += ["temperature", "epsilon", "protocol"]
     units = {name: getattr(args, f"unit_{name}") for name in _UNITS if f"unit_{name}" in args}
     keywords = {name: getattr(args, name, None) for name in names}
     return keywords | {"env_options": env_options_from(args), "value_units": units}

@@ -3,7 +3,9 @@
 import argparse
 import json
 
-from jaxrl.cli.parser import typed
+from jaxrl.atari.protocol import Protocol
+from jaxrl.cli import agent_flags
+from jaxrl.cli.parser import add_settings, typed
 from jaxrl.settings import to_plain
 
 
@@ -16,27 +18,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         help="A .safetensors file, or a folder for it. Default: the checkpoint's name, here.",
     )
-    add("--game", help="Needed where the checkpoint does not name one; otherwise overrides it.")
     add("--protocol", metavar="NAME", help="Store these rules in place of the agent's own.")
     add("--temperature", type=typed(float), metavar="X", help="Store this one; 0 is greedy.")
     add("--epsilon", type=typed(float), metavar="X", help="Store this chance of a random action.")
     add("--overwrite", action="store_true", help="Replace OUTPUT, unless it is the input.")
     add("--json", action="store_true", help="Print what was saved as JSON.")
+    agent_flags.add_agent_flags(parser)
+    add_settings(parser.add_argument_group("Atari's rules"), Protocol, defaults=False)
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxrl.importers.convert import convert_agent
+    from jaxrl.importers.convert import save_converted
 
-    options = ("game", "protocol", "temperature", "epsilon", "overwrite")
-    agent, path = convert_agent(
-        args.checkpoint, args.output, **{name: getattr(args, name) for name in options}
-    )
+    agent = agent_flags.agent_from(args, args.checkpoint)
+    path = save_converted(agent, args.output, overwrite=args.overwrite)
     if args.json:
-        fields = ("name", "game", "protocol", "recipe", "temperature", "epsilon", "value_meaning")
-        saved = {name: getattr(agent, name) for name in (*fields, "sha256", "notes")}
+        fields = ["name", "game", "env", "protocol", "recipe", "temperature", "epsilon"]
+        fields += ["value_meaning", "sha256", "notes", "assumed"]
+        saved = {name: getattr(agent, name) for name in fields}
         print(json.dumps(to_plain({"format": 1, "output": str(path), **saved}), indent=1))
         return
-    for note in agent.notes:
+    for note in (*agent.notes, *agent.assumed):
         print(note)
     game = f"plays {agent.game}" if agent.game else "names no game, so evaluating it needs --game"
     print(f"Saved {path}. It {game}.")

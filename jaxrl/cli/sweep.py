@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.cli import flags
-from jaxrl.cli.agent_flags import _option as env_option
+from jaxrl.cli.agent_flags import env_option
 from jaxrl.cli.main import FAILED
 from jaxrl.cli.parser import given_settings, typed
 from jaxrl.cli.printing import PLUS_MINUS, mean_with_margin

@@ -30,6 +30,7 @@ class Inert:
     name: str  # Such as `torch._utils._rebuild_tensor_v2`.
     args: Any = ()
     state: Any = None
+    items: list[Any] = dataclasses.field(default_factory=list)  # Appended to it, as to a deque.
 
 
 def read_pickle(stream: IO[bytes], persistent: list[Inert] | None = None) -> Any:
@@ -128,6 +129,8 @@ class _Machine:
                 items = self._pop(1) if name == "APPEND" else self._pop_to_mark()
                 if isinstance(self.stack[-1], list):
                     self.stack[-1].extend(items)
+                elif isinstance(self.stack[-1], Inert):
+                    self.stack[-1].items.extend(items)
             case "SETITEM" | "SETITEMS":
                 items = self._pop(2) if name == "SETITEM" else self._pop_to_mark()
                 if isinstance(self.stack[-1], dict):
@@ -143,8 +146,12 @@ class _Machine:
                 if isinstance(self.stack[-1], Inert):
                     self.stack[-1].state = state
             case "BINPERSID":
-                self._push(Inert(PERSISTENT, self.stack.pop()))
-                self._persistent.append(self.stack[-1])
+                match reference := self.stack.pop():
+                    case ("module", Inert() as cls, *_):  # Before 1.6, torch adds its source.
+                        self._push(cls)
+                    case _:
+                        self._push(Inert(PERSISTENT, reference))
+                        self._persistent.append(self.stack[-1])
             case "POP":
                 self._pop(1)
             case "POP_MARK":

@@ -36,6 +36,7 @@ class ValueMeaning:
         entropy_bonus: The α of a soft critic, such as SAC's, whose sum gains −α log π at each step
             after the first.
         assumed: The names of the fields that were assumed, since no file or person gave them.
+            If `reward_scale` is among them, the values' units are not known.
 
     Example:
         >>> ValueMeaning(reward_transform="sign").training_rewards(np.array([0.0, 25.0])).tolist()

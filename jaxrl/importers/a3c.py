@@ -1,5 +1,6 @@
 """The recurrent agents of greydanus/baby-a3c."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,9 @@ from jaxrl.agents.networks.recurrent import ConvGru
 from jaxrl.atari.protocol import PROTOCOLS
 from jaxrl.atari.recipe import Recipe
 from jaxrl.data.meaning import ValueMeaning
-from jaxrl.importers import foreign
-from jaxrl.importers.layers import Layer, TorchLayers, dense_kernel, width
+from jaxrl.importers import foreign, gym_rules
+from jaxrl.importers.given import Given
+from jaxrl.importers.layers import TorchLayers, width
 
 _RECIPE = Recipe(
     rows=(35, 195),
@@ -28,14 +30,22 @@ def recognises(weights: dict[str, np.ndarray]) -> bool:
     return {"gru.weight_ih", "actor_linear.weight"} <= weights.keys()
 
 
-def import_agent(weights: dict[str, np.ndarray], path: Path, given_game: str | None) -> Agent:
-    layers = TorchLayers(unread := foreign.Weights(weights))
-    convs = {f"conv{n}": layers.conv(f"conv{n}") for n in range(1, 5)}
-    gru = _gru(layers.under("gru."), width(convs["conv4"]))
-    heads = {"policy": layers.dense("actor_linear"), "value": layers.dense("critic_linear")}
-    unread.refuse_unread()
-    named, _ = foreign.guess_game(path, given_game)
-    game = named and named.game
+def import_agent(weights: dict[str, np.ndarray], path: Path, given: Given) -> Agent:
+    with foreign.reading_a_network():
+        layers = TorchLayers(unread := foreign.Weights(weights))
+        convs = {f"conv{n}": layers.conv(f"conv{n}") for n in range(1, 5)}
+        gru = layers.under("gru.").gru(after_channels=width(convs["conv4"]))
+        heads = {"policy": layers.dense("actor_linear"), "value": layers.dense("critic_linear")}
+        unread.refuse_unread()
+    named, notes = foreign.guess_game(path, given.game)
+    game, protocol, assumed = named and named.game, PROTOCOLS["gym-v4"], tuple[str, ...]()
+    if named and named.is_environment_id:
+        rules = gym_rules.unwrapped(gym_rules.emulator_of(named))
+        # Gym cut off the ids that skip at random after 10,000 steps.
+        protocol = dataclasses.replace(rules, step_cap=rules.max_frame_skip and protocol.step_cap)
+        notes += (f"Its rules are those of {named.spelling}: {gym_rules.describe(protocol)}.",)
+    else:
+        assumed = ("Nothing shows its environment id, so the rules of gym-v4 are assumed.",)
     agent = Agent(
         network=ConvGru(
             width(heads["policy"]), width(gru["hn"]), tuple(map(width, convs.values()))
@@ -43,25 +53,10 @@ def import_agent(weights: dict[str, np.ndarray], path: Path, given_game: str | N
         params={"params": {**convs, "gru": gru, **heads}},
         name=f"a3c-{game}" if game else "a3c",
         game=game,
-        protocol=PROTOCOLS["gym-v4"],
+        protocol=protocol,
         recipe=_RECIPE,
-        value_meaning=ValueMeaning(gamma=0.99, reward_transform="clip"),
-        notes=("A baby-a3c agent; its game is from its folder's name, and its rules are gym-v4.",),
+        value_meaning=ValueMeaning(gamma=0.99, reward_transform="clip", assumed=("gamma",)),
+        notes=("A baby-a3c agent. It samples its actions.", *notes),
+        assumed=assumed,
     )
-    return foreign.from_atari_py_era(agent, given_game)
-
-
-def _gru(layers: TorchLayers, channels: int) -> dict[str, Layer]:
-    """Torch stacks the reset, update and new gates, and gives each two biases."""
-    inputs = np.split(dense_kernel(layers.tensor("weight_ih", 2), channels), 3, axis=1)
-    hidden = np.split(dense_kernel(layers.tensor("weight_hh", 2)), 3, axis=1)
-    input_bias = np.split(layers.tensor("bias_ih", 1), 3)
-    hidden_bias = np.split(layers.tensor("bias_hh", 1), 3)
-    return {
-        "ir": {"kernel": inputs[0], "bias": input_bias[0] + hidden_bias[0]},
-        "iz": {"kernel": inputs[1], "bias": input_bias[1] + hidden_bias[1]},
-        "in": {"kernel": inputs[2], "bias": input_bias[2]},
-        "hr": {"kernel": hidden[0]},
-        "hz": {"kernel": hidden[1]},
-        "hn": {"kernel": hidden[2], "bias": hidden_bias[2]},
-    }
+    return foreign.from_atari_py_era(agent, given.game)

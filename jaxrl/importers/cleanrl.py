@@ -1,4 +1,4 @@
-"""CleanRL's Atari agents (DQN, QDagger, C51 and PPO, in torch or Flax), and cleanba's."""
+"""CleanRL's agents with discrete actions (DQN, QDagger, C51 and PPO), and cleanba's."""
 
 import dataclasses
 import itertools
@@ -13,19 +13,23 @@ import numpy as np
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.encoders import Impala
 from jaxrl.agents.networks.heads import PolicyAndValue, QNetwork
+from jaxrl.agents.networks.inputs import Flatten
 from jaxrl.atari.games import ACTION_NAMES, NamedGame, resolve_game
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.atari.recipe import RECIPES
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.errors import require
-from jaxrl.importers import foreign, gym_rules
+from jaxrl.importers import cleanrl_control, foreign, gym_rules
 from jaxrl.importers.foreign import Weights, nature_encoder, read_setting
+from jaxrl.importers.given import Given
 from jaxrl.importers.layers import Layer, TorchLayers, width
 
 _EPSILON = 0.05  # The default of CleanRL's evaluation scripts.
 _MAX_ATOMS = 4096
 _WRAPPED = re.compile(r"^(module\.|_orig_mod\.)+")  # By DistributedDataParallel or torch.compile.
-_NOT_ATARI = "it looks like a CleanRL model, but not one of an Atari script: it has no convolutions"
+_DENSE_WIDTHS = (120, 84)  # Of the scripts for classic control.
+
+Built = tuple[Any, dict[str, Any]]  # A network and its parameters.
 
 _EPISODIC_LIVES = dataclasses.replace(PROTOCOLS["envpool"], restart_each_life=True)
 _MACHADO = dataclasses.replace(
@@ -48,29 +52,56 @@ def _unwrap(content: Any) -> tuple[Any, Mapping[str, Any]]:
 
 
 def import_torch(
-    state: Mapping[str, np.ndarray], args: Mapping[str, Any], path: Path, game: str | None
+    state: Mapping[str, np.ndarray], args: Mapping[str, Any], path: Path, given: Given
 ) -> Agent:
     weights = Weights({_WRAPPED.sub("", name): array for name, array in state.items()})
     layers = TorchLayers(weights)
-    require("lstm.weight_ih_l0" not in weights, "CleanRL's LSTM agents are not imported")
+    with foreign.reading_a_network():
+        if "network.0" in layers and weights["network.0.weight"].ndim == 2:
+            dense = layers.under("network.").sequence()
+            network, params = _dense_q_network(dense, _torch_atoms(layers, weights), path)
+        else:
+            network, params = _torch_convolutional(layers, weights)
+        weights.refuse_unread()
+    envpool = "actor" in layers and _names_envpool(path, args)
+    return _agent(network, params, args, path, given, envpool=envpool)
+
+
+def _torch_atoms(layers: TorchLayers, weights: Weights) -> np.ndarray:
+    return layers.tensor("atoms", 1) if "atoms" in weights else np.zeros(0)
+
+
+def _torch_convolutional(layers: TorchLayers, weights: Weights) -> Built:
     encoder: nn.Module
     if "network.0.conv" in layers:
         (encoder, trunk), last = _torch_impala(layers.under("network.")), "network.7"
     else:
-        require(weights["network.0.weight"].ndim == 4, _NOT_ATARI)
         trunk, last = layers.under("network.").nature("0", "2", "4", "7"), "network.9"
         encoder = nature_encoder(trunk)
-    network: nn.Module
-    if "actor" in layers:
-        heads = {"policy": layers.dense("actor"), "value": layers.dense("critic")}
-        network = PolicyAndValue(encoder, width(heads["policy"]))
-    else:
-        heads = {"q": layers.dense(last)}
-        atoms = layers.tensor("atoms", 1) if "atoms" in weights else np.zeros(0)
-        network = _q_network(encoder, heads["q"], atoms)
-    weights.refuse_unread()
-    envpool = "actor" in layers and _names_envpool(path, args)
-    return _agent(network, {"encoder": trunk, **heads}, args, path, game, envpool=envpool)
+    if "actor" not in layers:
+        head = layers.dense(last)
+        return _q_network(encoder, head, _torch_atoms(layers, weights)), {
+            "encoder": trunk,
+            "q": head,
+        }
+    params = {"encoder": trunk, "policy": layers.dense("actor"), "value": layers.dense("critic")}
+    memory = None
+    if "lstm.weight_ih_l0" in weights:
+        params["memory"] = gates = layers.under("lstm.").lstm()
+        memory = foreign.lstm_memory(gates)
+    return PolicyAndValue(encoder, width(layers.dense("actor")), memory=memory), params
+
+
+def _dense_q_network(layers: list[Layer], atoms: np.ndarray, path: Path) -> Built:
+    """Many people's networks have these names, so the widths or the file's must be CleanRL's."""
+    *hidden, head = layers
+    require(
+        foreign.widths(hidden) == _DENSE_WIDTHS or path.suffix == cleanrl_control.SUFFIX,
+        "it is a network that jaxrl does not know",
+    )
+    network = _q_network(Flatten(), head, atoms)
+    network = network.clone(hidden_units=foreign.widths(hidden), pixel_divisor=1.0)
+    return network, {**foreign.numbered("hidden", hidden), "q": head}
 
 
 def _torch_impala(layers: TorchLayers) -> tuple[Impala, dict[str, Layer]]:
@@ -98,19 +129,32 @@ def _names_envpool(path: Path, args: Mapping[str, Any]) -> bool:
     return "-v5" in names.lower() and not re.search(r"(?<![a-z])ALE[/_-]", names, re.IGNORECASE)
 
 
-def import_flax(content: dict[str, Any], path: Path, game: str | None) -> Agent:
+def import_flax(content: dict[str, Any], path: Path, given: Given) -> Agent:
+    if all(isinstance(part, dict) and "params" in part for part in map(content.get, "01")):
+        with foreign.reading_a_network():  # [actor, critic] or [actor, critic, critic]
+            weights = Weights(dict(flatten(content)))
+            stacks = [_FlaxLayers(weights, f"{n}/params/").dense() for n in range(len(content))]
+            weights.refuse_unread()
+        return cleanrl_control.deterministic_agent(stacks, path, given)
     listed = content.keys() == {"0", "1"}  # [args, [network, actor, critic]]
-    tree, args = (content["1"], content["0"] or {}) if listed else _unwrap(content)
-    require(isinstance(args, dict), "its args are not a dict")
-    weights = Weights(dict(flatten(tree)))
-    layers = _FlaxLayers(weights, "0/params/" if listed else "params/")
-    require(
-        "Dense_0" in layers, "it is a Flax file, but not a checkpoint of a kind that jaxrl knows"
-    )
-    require("Conv_0" in layers or "ConvSequence_0/Conv_0" in layers, _NOT_ATARI)
-    network, params = _flax_policy(layers, weights) if listed else _flax_q(layers, args)
-    weights.refuse_unread()
-    return _agent(network, params, args, path, game, envpool=listed)
+    with foreign.reading_a_network():
+        tree, args = (content["1"], content["0"] or {}) if listed else _unwrap(content)
+        require(isinstance(args, dict), "its args are not a dict")
+        weights = Weights(dict(flatten(tree)))
+        layers = _FlaxLayers(weights, "0/params/" if listed else "params/")
+        require(
+            "Dense_0" in layers,
+            "it is a Flax file, but not a checkpoint of a kind that jaxrl knows",
+        )
+        if listed:
+            network, params = _flax_policy(layers, weights)
+        elif "Conv_0" in layers or "ConvSequence_0/Conv_0" in layers:
+            (encoder, trunk), head = layers.encoder(), layers.layer("Dense_1")
+            network, params = _q_network(encoder, head, _atoms(args)), {"encoder": trunk, "q": head}
+        else:
+            network, params = _dense_q_network(layers.dense(), _atoms(args), path)
+        weights.refuse_unread()
+    return _agent(network, params, args, path, given, envpool=listed)
 
 
 def flatten(tree: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, np.ndarray]]:
@@ -142,8 +186,11 @@ class _FlaxLayers:
     def count(self, pattern: str) -> int:
         return next(n for n in itertools.count() if pattern.format(n) not in self)
 
+    def dense(self) -> list[Layer]:
+        return [self.layer(f"Dense_{n}") for n in range(self.count("Dense_{}"))]
+
     def encoder(self) -> tuple[nn.Module, dict[str, Layer]]:
-        if "Conv_0" not in self:
+        if "ConvSequence_0/Conv_0" in self:
             return self._impala()
         convs = {f"conv{n + 1}": self.layer(f"Conv_{n}") for n in range(3)}
         trunk = convs | {"dense": self.layer("Dense_0")}
@@ -161,24 +208,23 @@ class _FlaxLayers:
         return Impala(width(trunk["dense"]), channels, pool_padding="same"), trunk
 
 
-def _flax_policy(layers: _FlaxLayers, weights: Weights) -> tuple[nn.Module, dict[str, Any]]:
+def _flax_policy(layers: _FlaxLayers, weights: Weights) -> Built:
     encoder, trunk = layers.encoder()
-    shared = [layers.layer(f"Dense_{n}") for n in range(1, layers.count("Dense_{}"))]
+    shared = layers.dense()[1:]
     policy, value = (_FlaxLayers(weights, f"{n}/params/").layer("Dense_0") for n in (1, 2))
     network = PolicyAndValue(encoder, width(policy), shared_units=tuple(map(width, shared)))
     heads = {**foreign.numbered("shared", shared), "policy": policy, "value": value}
     return network, {"encoder": trunk, **heads}
 
 
-def _flax_q(layers: _FlaxLayers, args: Mapping[str, Any]) -> tuple[nn.Module, dict[str, Any]]:
-    (encoder, trunk), head, atoms = layers.encoder(), layers.layer("Dense_1"), np.zeros(0)
-    if "n_atoms" in args:
-        count = read_setting(args, "n_atoms", 51)
-        require(2 <= count <= _MAX_ATOMS, f"n_atoms must be from 2 to {_MAX_ATOMS}, got {count}")
-        low, high = read_setting(args, "v_min", -10.0), read_setting(args, "v_max", 10.0)
-        require(-1e30 < low < high < 1e30, f"its atoms cannot run from {low} to {high}")
-        atoms = np.linspace(low, high, count)
-    return _q_network(encoder, head, atoms), {"encoder": trunk, "q": head}
+def _atoms(args: Mapping[str, Any]) -> np.ndarray:
+    if "n_atoms" not in args:
+        return np.zeros(0)
+    count = read_setting(args, "n_atoms", 51)
+    require(2 <= count <= _MAX_ATOMS, f"n_atoms must be from 2 to {_MAX_ATOMS}, got {count}")
+    low, high = read_setting(args, "v_min", -10.0), read_setting(args, "v_max", 10.0)
+    require(-1e30 < low < high < 1e30, f"its atoms cannot run from {low} to {high}")
+    return np.linspace(low, high, count)
 
 
 def _q_network(encoder: nn.Module, head: Layer, atoms: np.ndarray) -> QNetwork:
@@ -188,7 +234,7 @@ def _q_network(encoder: nn.Module, head: Layer, atoms: np.ndarray) -> QNetwork:
         f"its {width(head)} outputs do not fit its {len(atoms)} atoms",
     )
     require(
-        num_actions <= len(ACTION_NAMES),
+        num_actions <= len(ACTION_NAMES) or isinstance(encoder, Flatten),
         f"it has {num_actions} outputs, too many for Atari's actions; C51 weights need their atoms",
     )
     return QNetwork(encoder, num_actions, atoms=tuple(atoms.tolist()))
@@ -199,10 +245,15 @@ def _agent(
     params: dict[str, Any],
     args: Mapping[str, Any],
     path: Path,
-    named_game: str | None,
+    given: Given,
     *,
     envpool: bool,
 ) -> Agent:
+    is_q = isinstance(network, QNetwork)
+    algorithm = ("C51" if network.atoms else "DQN") if is_q else "PPO"
+    if isinstance(network.encoder, Flatten):
+        return cleanrl_control.agent(algorithm, network, params, args, path, given)
+    named_game = given.game
     named: NamedGame | None
     if "env_id" in args:
         env_id = read_setting(args, "env_id", "")
@@ -219,33 +270,33 @@ def _agent(
         protocol, warnings = gym_rules.wrapped(emulator, gym_rules.Wrapper())
         rules = f"its Gym wrappers and OpenCV's greys: {gym_rules.describe(protocol)}"
 
-    is_q = isinstance(network, QNetwork)
-    if is_q:
-        algorithm, rule = "C51" if network.atoms else "DQN", f"It is ε-greedy, with ε = {_EPSILON}."
-    else:
-        algorithm, rule = "IMPALA" if _is_impala(script) else "PPO", "It samples its actions."
+    rule = f"It is ε-greedy, with ε = {_EPSILON}." if is_q else "It samples its actions."
+    if not is_q and _is_impala(script):
+        algorithm = "IMPALA"
+    recipe = RECIPES["envpool" if envpool else "cleanrl"]
+    if not is_q and network.memory is not None:  # Its script stacks one frame.
+        recipe = dataclasses.replace(recipe, stack=params["encoder"]["conv1"]["kernel"].shape[2])
+        rule += " Its LSTM is cleared at each lost life."
     library = "cleanba" if "cleanba" in script or "local_num_envs" in args else "CleanRL"
-    notes = (
-        f"A {library} {algorithm} agent. {rule}",
-        *game_notes,
-        f"The file does not store its environment, so {library}'s is assumed, with {rules}.",
-        *(() if "gamma" in args else ("It stores no discount, so 0.99 is assumed.",)),
-    )
     return Agent(
         network=network,
         params={"params": params},
         name="-".join(filter(None, (library, algorithm, game))).lower(),
         game=game,
         protocol=protocol,
-        recipe=RECIPES["envpool" if envpool else "cleanrl"],
-        temperature=0.0 if is_q else 1.0,
+        recipe=recipe,
+        outputs="q" if is_q else "logits",
         epsilon=_EPSILON if is_q else 0.0,
         value_meaning=ValueMeaning(
             gamma=read_setting(args, "gamma", 0.99),
             reward_transform="sign",
             life_ends_sum=protocol.restart_each_life,
+            assumed=(*(() if "gamma" in args else ["gamma"]), "reward_transform", "life_ends_sum"),
         ),
-        notes=notes,
+        notes=(f"A {library} {algorithm} agent. {rule}", *game_notes),
+        assumed=(
+            f"The file does not store its environment, so {library}'s is assumed, with {rules}.",
+        ),
         warnings=warnings,
     )
 

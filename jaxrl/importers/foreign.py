@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,40 @@ import numpy as np
 
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.encoders import Nature
+from jaxrl.agents.networks.recurrent import Lstm
 from jaxrl.atari.cartridges import cartridge
 from jaxrl.atari.games import ACTION_NAMES, NamedGame, UnclearGame, atari_py_warnings, game_in_path
+from jaxrl.data.meaning import ValueMeaning
 from jaxrl.errors import InputError, require
 from jaxrl.importers.layers import Layer, width
 from jaxrl.settings import from_plain
+
+
+class UnknownNetwork(InputError):
+    """The weights are not those of a network that we can build, so the user's own code must."""
+
+
+@contextlib.contextmanager
+def reading_a_network() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise UnknownNetwork(str(error)) from None
+
+
+@dataclasses.dataclass
+class Findings:
+    """What an importer has to say, as the fields of `Agent` with these names."""
+
+    notes: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def note(self, *sentences: str) -> None:
+        self.notes += sentences
+
+    def assume(self, sentence: str) -> None:
+        self.assumed += (sentence,)
 
 
 class Weights(dict[str, np.ndarray]):
@@ -38,6 +67,20 @@ def nature_encoder(layers: Mapping[str, Layer]) -> Nature:
     """The encoder that these parameters are of."""
     first, second, third = (width(layers[f"conv{n}"]) for n in (1, 2, 3))
     return Nature(width(layers["dense"]), (first, second, third))
+
+
+def lstm_memory(layers: Mapping[str, Layer]) -> Lstm:
+    """The memory that these parameters are of."""
+    return Lstm(width(layers["gates0"]) // 4, len(layers))
+
+
+def widths(layers: list[Layer]) -> tuple[int, ...]:
+    return tuple(map(width, layers))
+
+
+def with_unknown_scale(meaning: ValueMeaning) -> ValueMeaning:
+    """For a trainer that scaled rewards by a factor which was not saved."""
+    return dataclasses.replace(meaning, assumed=(*meaning.assumed, "reward_scale"))
 
 
 def numbered(name: str, layers: list[Layer]) -> dict[str, Layer]:
@@ -64,13 +107,6 @@ def guess_game(path: Path, given: str | None) -> tuple[NamedGame | None, tuple[s
             raise
         named = None
     return named, (f"The game, {named.game}, is from the file's path.",) if named else ()
-
-
-def likely_game(path: Path) -> str | None:
-    """The game to suggest in a file that the user will fill in."""
-    with contextlib.suppress(UnclearGame):
-        return (named := game_in_path(path)) and named.game
-    return None
 
 
 def from_atari_py_era(agent: Agent, given_game: str | None) -> Agent:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ class Given:
     env: EnvName | None = None
     env_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     outputs: str | None = None
+    action_map: Sequence[int | str] | None = None
+    life_clears_carry: bool | None = None
     temperature: float | None = None
     epsilon: float | None = None
     value_units: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -36,6 +39,28 @@ class Given:
             return self.env.id or None
         return resolve_game(self.env) if isinstance(self.env, str) and is_game(self.env) else None
 
+    @property
+    def is_atari(self) -> bool:
+        return isinstance(self.env, AtariSpec) or self.game is not None
+
+    @property
+    def is_only_an_environment(self) -> bool:
+        return dataclasses.replace(self, env=None) == Given()
+
+    @property
+    def has_no_statistics(self) -> bool:
+        """The user says that the network takes the environment's observations as they are."""
+        return self.statistics is not None and str(self.statistics).lower() == "none"
+
+    def sets(self, *options: str) -> bool:
+        """Whether any of these options of the environment is given. A whole spec gives them all."""
+        return isinstance(self.env, EnvSpec) or not self.env_options.keys().isdisjoint(options)
+
+    def is_other_than(self, env_id: str | None) -> bool:
+        """Whether the environment is another than `env_id`, and not just another version of it."""
+        names = {re.sub(r"^.*:|-v\d+$", "", str(each)).lower() for each in (self.env, env_id)}
+        return self.env is not None and len(names) > 1
+
     def env_for(self, own: EnvSpec | None) -> EnvSpec:
         """Where an agent plays that was made for `own`."""
         return env_for(own, self.env, self.env_options)
@@ -44,10 +69,14 @@ class Given:
         env, notes = self.env_for(agent.env), agent.notes
         if agent.env.id and agent.env.id != env.id:
             notes += (f"It was made for {agent.env.id}, and plays {env.id} here.",)
+        clears = self.life_clears_carry
         return dataclasses.replace(
             agent,
             env=env,
-            temperature=agent.temperature if self.temperature is None else float(self.temperature),
+            outputs=self.outputs or agent.outputs,
+            action_map=self.action_map or agent.action_map,
+            life_clears_carry=agent.life_clears_carry if clears is None else clears,
+            temperature=None if self.temperature is None else float(self.temperature),
             epsilon=agent.epsilon if self.epsilon is None else float(self.epsilon),
             value_meaning=self._meaning(agent),
             notes=notes,
@@ -67,6 +96,6 @@ class Given:
             f"nothing says what the values of {agent.name} predict; give their discount too, with "
             "--gamma",
         )
-        known = agent.value_meaning or ValueMeaning(assumed=("reward_transform", "reward_scale"))
+        known = agent.value_meaning or ValueMeaning(assumed=("reward_transform", "life_ends_sum"))
         assumed = tuple(name for name in known.assumed if name not in units)
         return dataclasses.replace(known, **({"assumed": assumed} | units))

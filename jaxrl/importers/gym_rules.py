@@ -1,6 +1,7 @@
 """The rules that a Gym environment id gives, bare or under the usual Atari wrappers."""
 
 import dataclasses
+import re
 from typing import Any
 
 from jaxrl.atari.games import NamedGame, split_suffix
@@ -20,6 +21,22 @@ class Wrapper:
     terminal_on_life_loss: bool = True
     clip_reward: bool = True
     action_repeat_probability: float = 0.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """The arguments of Gymnasium's `AtariPreprocessing`, which neither serves nor clips rewards."""
+
+    noop_max: int = 30
+    frame_skip: int = 4
+    screen_size: int = 84
+    terminal_on_life_loss: bool = False
+    grayscale_obs: bool = True
+    grayscale_newaxis: bool = False
+    scale_obs: bool = False
+
+    def __post_init__(self) -> None:
+        require(self.grayscale_obs and not self.scale_obs, "only grey uint8 frames are supported")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -61,31 +78,50 @@ def unwrapped(emulator: Emulator) -> Protocol:
     )
 
 
-def wrapped(emulator: Emulator, wrapper: Wrapper) -> tuple[Protocol, tuple[str, ...]]:
+def wrapped(
+    emulator: Emulator, wrapper: Wrapper | Preprocessing
+) -> tuple[Protocol, tuple[str, ...]]:
     """The rules, and a warning if they are only the nearest that a `Protocol` can express."""
     inner = _MEAN_RANDOM_SKIP if emulator.frameskip is None else emulator.frameskip
+    is_sb3 = isinstance(wrapper, Wrapper)
+    sticky = getattr(wrapper, "action_repeat_probability", 0.0)
     require(
-        not wrapper.action_repeat_probability
-        or (inner == 1 and not emulator.repeat_action_probability),
+        not sticky or (inner == 1 and not emulator.repeat_action_probability),
         "AtariWrapper made actions sticky over an environment that skips frames or is sticky "
         "itself, which is not supported",
     )
     protocol = dataclasses.replace(
         PROTOCOLS["sb3"],
-        sticky_probability=wrapper.action_repeat_probability or emulator.repeat_action_probability,
+        sticky_probability=sticky or emulator.repeat_action_probability,
         min_noops=min(wrapper.noop_max, 1),
         max_noops=wrapper.noop_max,
-        restart_each_life=wrapper.terminal_on_life_loss,
+        fire="pair" if is_sb3 else "never",
+        restart_each_life=is_sb3 and wrapper.terminal_on_life_loss,
         frame_skip=wrapper.frame_skip * inner,
         inner_frame_skip=inner,
         **_console(emulator),
     )
+    if emulator.frameskip is not None:
+        return protocol, ()
+    if wrapper.frame_skip == 1:
+        return dataclasses.replace(protocol, frame_skip=2, max_frame_skip=4, inner_frame_skip=1), ()
     inexact = (
         "Its environment skipped 2 to 4 frames at random under its wrappers. Here it always skips "
-        "3, so these are not quite the rules that it was trained under. If that environment was "
-        "really NoFrameskip-v4, give --protocol sb3."
+        "3, so these are not quite the rules that it was trained under."
     )
-    return protocol, (inexact,) * (emulator.frameskip is None)
+    return protocol, (inexact,)
+
+
+def rules_of_id(named: NamedGame | None) -> Protocol | None:
+    """The likely rules of an agent that shows nothing else, if its id is not the usual one.
+
+    An environment that skips frames is taken to have had no wrapper that skips them again.
+    """
+    emulator = emulator_of(named)
+    is_envpools = named and re.fullmatch(r"(?i)(?!ALE[/_-]).*v5", named.spelling)
+    if emulator == Emulator() or is_envpools:
+        return None
+    return wrapped(emulator, Wrapper())[0] if emulator.frameskip == 1 else unwrapped(emulator)
 
 
 def _console(emulator: Emulator) -> dict[str, Any]:
@@ -102,8 +138,10 @@ def describe(protocol: Protocol) -> str:
     skip, inner = protocol.frame_skip, protocol.inner_frame_skip
     frames = f"{skip} to {protocol.max_frame_skip}" if protocol.max_frame_skip else str(skip)
     twice = f" (the wrapper skips {skip // inner} steps of an environment that skips {inner})"
+    start = "no-ops, and FIRE at each life"
+    if protocol.fire == "never":
+        start = f"{'no-ops' if protocol.max_noops else 'no no-ops'} and no FIRE"
     return (
-        f"{frames} frames a step{twice * (1 < inner < skip)}, "
-        f"{'sticky' if protocol.sticky_probability else 'no sticky'} actions, "
-        + ("no no-ops and no FIRE" if protocol.fire == "never" else "no-ops, and FIRE at each life")
+        f"{frames} frames a step{twice if 1 < inner < skip else ''}, "
+        f"{'sticky' if protocol.sticky_probability else 'no sticky'} actions, {start}"
     )

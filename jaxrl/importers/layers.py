@@ -1,5 +1,6 @@
 """Torch's layer layouts as Flax's."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -41,6 +42,37 @@ class TorchLayers:
         """The parameters of `encoders.Nature`, from its three convolutions and dense layer."""
         convs = {f"conv{n}": self.conv(name) for n, name in enumerate(names[:3], 1)}
         return convs | {"dense": self.dense(names[3], after_channels=width(convs["conv3"]))}
+
+    def sequence(self) -> list[Layer]:
+        """The dense layers of a `Sequential` that has an activation after each."""
+        names = itertools.takewhile(self.__contains__, map(str, itertools.count(0, 2)))
+        return [self.dense(name) for name in names]
+
+    def lstm(self) -> dict[str, Layer]:
+        """The parameters of `recurrent.Lstm`, from those of torch's `LSTM`."""
+        found: dict[str, Layer] = {}
+        while not found or f"{self._prefix}weight_ih_l{len(found)}" in self._state:
+            names = [f"{part}_l{len(found)}" for part in ("ih", "hh")]
+            found[f"gates{len(found)}"] = {
+                "kernel": np.vstack([self.tensor(f"weight_{name}", 2).T for name in names]),
+                "bias": np.add(*(self.tensor(f"bias_{name}", 1) for name in names)),
+            }
+        return found
+
+    def gru(self, suffix: str = "", *, after_channels: int = 1) -> dict[str, Layer]:
+        """The parameters of Flax's `GRUCell`. Torch stacks three gates, with two biases each."""
+        inputs = np.split(dense_kernel(self.tensor(f"weight_ih{suffix}", 2), after_channels), 3, 1)
+        hidden = np.split(dense_kernel(self.tensor(f"weight_hh{suffix}", 2)), 3, 1)
+        input_bias = np.split(self.tensor(f"bias_ih{suffix}", 1), 3)
+        hidden_bias = np.split(self.tensor(f"bias_hh{suffix}", 1), 3)
+        return {
+            "ir": {"kernel": inputs[0], "bias": input_bias[0] + hidden_bias[0]},
+            "iz": {"kernel": inputs[1], "bias": input_bias[1] + hidden_bias[1]},
+            "in": {"kernel": inputs[2], "bias": input_bias[2]},
+            "hr": {"kernel": hidden[0]},
+            "hz": {"kernel": hidden[1]},
+            "hn": {"kernel": hidden[2], "bias": hidden_bias[2]},
+        }
 
     def _with_bias(self, layer: str, kernel: np.ndarray) -> Layer:
         found = {"kernel": np.ascontiguousarray(kernel)}

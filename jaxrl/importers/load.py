@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from jaxrl import agents, files, own_code
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint
 from jaxrl.agents.networks.uniform import Uniform
-from jaxrl.atari.games import UnclearGame, resolve_game
+from jaxrl.atari.games import resolve_game
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import RECIPES
 from jaxrl.envs import Box
@@ -25,17 +26,18 @@ from jaxrl.errors import InputError, require
 from jaxrl.importers import (
     cleanrl,
     flax_file,
-    foreign,
     hub,
     onnx_file,
     own_agent,
-    sb3,
+    sb3_file,
     templates,
     torch_agents,
     torch_file,
 )
+from jaxrl.importers.foreign import UnknownNetwork
 from jaxrl.importers.given import Given
 
+_LEAST_BARE_COUNT = 10_000  # A smaller number with no word beside it may be a seed.
 _BUNDLED = Path(agents.__file__).parent / "bundled"
 # Within a run folder: the first pattern that matches wins, and then the highest number.
 _IN_RUN_FOLDERS = (
@@ -58,6 +60,8 @@ def load_agent(
     env_options: Mapping[str, Any] | None = None,
     protocol: Protocol | str | None = None,
     outputs: str | None = None,
+    action_map: Sequence[int | str] | None = None,
+    life_clears_carry: bool | None = None,
     temperature: float | None = None,
     epsilon: float | None = None,
     value_units: Mapping[str, Any] | None = None,
@@ -75,14 +79,16 @@ def load_agent(
         env_options: Its settings, such as `{"g": 9.81}`, or on Atari `{"frame_skip": 4}`.
         protocol: Atari's rules: a `Protocol` or its name.
         outputs: What the network returns: `logits`, `q`, `probabilities`, `action` or `gaussian`.
+        action_map: The action that each of its outputs stands for, by name or number.
+        life_clears_carry: Whether a recurrent network's memory is cleared at each lost life.
         temperature: 0 is greedy, and 1 samples from the policy.
         epsilon: The chance of a uniformly random action.
         value_units: Fields of its `ValueMeaning`, such as `{"gamma": 0.999}`.
         statistics: The file that Stable-Baselines3's `VecNormalize` saved, if it is not beside
-            the model.
+            the model, or `none`.
 
     Returns:
-        The agent. Its `notes` say what had to be inferred.
+        The agent. Its `notes` say what was read, and `assumed` what no file said.
 
     Example:
         >>> import jaxrl
@@ -96,6 +102,8 @@ def load_agent(
         env=env if game is None else game,
         env_options={**({} if protocol is None else {"protocol": protocol}), **(env_options or {})},
         outputs=outputs,
+        action_map=action_map,
+        life_clears_carry=life_clears_carry,
         temperature=temperature,
         epsilon=epsilon,
         value_units=value_units or {},
@@ -106,6 +114,8 @@ def load_agent(
         agent.check()
     except ValueError as error:
         raise InputError(f"cannot load {path}: {error}") from error
+    as_loaded = given.is_only_an_environment and not own_code.is_reference(str(path))
+    object.__setattr__(agent, "as_loaded", as_loaded)  # Any `replace` would clear it.
     return agent
 
 
@@ -115,13 +125,13 @@ def _load(name: str, given: Given) -> Agent:
     if name.startswith(hub.PREFIX):
         download = hub.download(name, _IN_RUN_FOLDERS)
         file = find_checkpoint(download.path)
-        return dataclasses.replace(_read(file, given.game), source=download.address(file))
+        return dataclasses.replace(_read(file, given), source=download.address(file))
     if own_code.is_reference(name):
         return own_agent.import_agent(name, given)
     if name in bundled_agents():
         return dataclasses.replace(read_checkpoint(bundled_agents()[name]), name=name, source=None)
     file = find_checkpoint(Path(name).expanduser())
-    return dataclasses.replace(_read(file, given.game), source=str(file.absolute()))
+    return dataclasses.replace(_read(file, given), source=str(file.absolute()))
 
 
 def _random_agent(given: Given) -> Agent:
@@ -147,27 +157,46 @@ def find_checkpoint(path: Path) -> Path:
         return path
     for pattern in _IN_RUN_FOLDERS:
         if found := [file for file in path.glob(pattern) if not file.name.startswith(".")]:
-            # Numbers order the checkpoints of one run. They do not order different agents.
-            kinds = {re.sub(r"\d+", "", file.name): file.name for file in sorted(found)}
-            require(
-                len(kinds) == 1 or not pattern.startswith("*"),
-                f"{path} holds several agents, such as {' and '.join([*kinds.values()][:2])}; "
-                "name one file",
-            )
-            return max(found, key=lambda f: ([int(n) for n in re.findall(r"\d+", f.name)], f.name))
+            return _latest(found)
     raise InputError(
         f"{path} is a folder with no checkpoint in it that jaxrl knows; if it holds an agent, "
         f"name its file, or, {templates.OWN_CODE}"
     )
 
 
-def _read(path: Path, game: str | None) -> Agent:
+def _latest(checkpoints: list[Path]) -> Path:
+    """Checkpoints of one run differ only in a count of their progress, and a seed is not one."""
+    if len(checkpoints) == 1:
+        return checkpoints[0]
+    names = [re.split(r"(\d+)", file.name) for file in checkpoints]  # Numbers are at odd places.
+    columns = itertools.zip_longest(*names)
+    place, *others = [n for n, column in enumerate(columns) if len(set(column)) > 1]
+    if not others and place % 2 and _counts_progress(names, place):
+        return max(zip(checkpoints, names, strict=True), key=lambda pair: int(pair[1][place]))[0]
+    first, *_, last = sorted(checkpoints)
+    raise InputError(
+        f"{first.parent} holds several agents, such as {first.name} and {last.name}; name one "
+        "file, or score them all with jaxrl sweep"
+    )
+
+
+def _counts_progress(names: list[list[str]], place: int) -> bool:
+    before, after = names[0][place - 1].lower(), names[0][place + 1].lower()
+    if re.search(r"(seed|run|trial|(?<![a-z])[sv])[\W_]*$", before):
+        return False
+    words = r"step|frame|epoch|iter|update|episode|checkpoint|ckpt"
+    if re.match(rf"[\W_]*({words})|[km](?![a-z])|\.tar", after) or re.search(rf"({words})", before):
+        return True
+    return max(int(name[place]) for name in names) >= _LEAST_BARE_COUNT
+
+
+def _read(path: Path, given: Given) -> Agent:
     require(path.is_file(), f"{path} is not a regular file")
     with path.open("rb") as file:
         start = file.read(9)
     require(start, f"{path} is empty")
     if start[4:] == b"\0\0\0\0{":  # A safetensors file: its header's length, then JSON.
-        _refuse_bare_weights(path, game)
+        _refuse_bare_weights(path, given)
         return read_checkpoint(path)
     try:
         # Damage can overflow a cast or garble a pickled string. It is refused, so it need not warn.
@@ -175,51 +204,47 @@ def _read(path: Path, game: str | None) -> Agent:
         with quiet, np.errstate(all="ignore"):
             if onnx_file.is_onnx(start):
                 require(path.stat().st_size <= torch_file.MAX_BYTES, torch_file.TOO_LARGE)
-                return onnx_file.import_agent(path, game)
-            return _import(torch_file.read_unpacked(path), path, game)
+                return onnx_file.import_agent(path, given)
+            return _import(torch_file.read_unpacked(path), path, given)
     except ValueError as error:
         refusal = InputError(f"cannot load {path}: {error}")
         refusal.__notes__ = getattr(error, "__notes__", [])
         raise refusal from None
 
 
-def _refuse_bare_weights(path: Path, game: str | None) -> None:
+def _refuse_bare_weights(path: Path, given: Given) -> None:
     """Other tools' safetensors files hold weights, and nothing about what to do with them."""
     with contextlib.suppress(safetensors.SafetensorError):  # `read_checkpoint` reports damage.
         with safetensors.safe_open(path, "numpy") as file:
             if "jaxrl" in (file.metadata() or {}):
                 return
             shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-        raise templates.for_torch(
-            f"cannot load {path}: it is a safetensors file, but not a jaxrl checkpoint. "
-            + templates.list_layers(shapes),
-            game or foreign.likely_game(path),
-            f"safetensors.torch.load_file({str(path)!r})",
-        )
+        cause = f"cannot load {path}: it is a safetensors file, but not a jaxrl checkpoint"
+        weights = f"safetensors.torch.load_file({str(path)!r})"
+        raise templates.for_torch(cause, shapes, path, given, weights)
 
 
-def _import(data: bytes, path: Path, game: str | None) -> Agent:
+def _import(data: bytes, path: Path, given: Given) -> Agent:
     require(not data.startswith(b"version https://git-lfs"), "it is a Git LFS pointer; pull it")
     if torch_file.is_torch(data):
-        return torch_agents.import_agent(torch_file.TorchFile(data), path, game)
+        return torch_agents.import_agent(torch_file.TorchFile(data), path, given)
     if data.startswith(b"PK"):
         members = torch_file.open_zip(data)
-        if sb3.recognises(members):
-            return sb3.import_agent(members, path, game)
+        if sb3_file.recognises(members):
+            from jaxrl.importers import sb3  # It needs YAML, which is slow to import.
+
+            return sb3.import_agent(sb3_file.Sb3File(members), path, given)
         cause = "it is a zip archive, but not a Stable-Baselines3 model"
         cause = "it is of Stable Baselines 2, not 3" if "parameter_list" in members else cause
         raise InputError(f"{cause}; {templates.OWN_CODE}")
     if flax_file.is_flax(data):
-        return _import_flax(flax_file.read_flax(data), path, game)
+        return _import_flax(flax_file.read_flax(data), path, given)
     raise InputError(f"it is not a checkpoint of a kind that jaxrl knows; {templates.OWN_CODE}")
 
 
-def _import_flax(content: dict[str, Any], path: Path, game: str | None) -> Agent:
+def _import_flax(content: dict[str, Any], path: Path, given: Given) -> Agent:
     try:
-        return cleanrl.import_flax(content, path, game)
-    except UnclearGame:
-        raise
-    except InputError as error:
+        return cleanrl.import_flax(content, path, given)
+    except UnknownNetwork as error:
         shapes = {name: array.shape for name, array in cleanrl.flatten(content)}
-        cause = f"{error}. {templates.list_layers(shapes)}" if shapes else error
-        raise templates.for_flax(cause, game or foreign.likely_game(path), path) from None
+        raise templates.for_flax(error, shapes, path, given) from None

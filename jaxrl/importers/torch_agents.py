@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.agents.agent import Agent
-from jaxrl.atari.games import UnclearGame
 from jaxrl.data.inert_pickle import Inert
-from jaxrl.errors import InputError, require
-from jaxrl.importers import a3c, cleanrl, foreign, templates, tvf
+from jaxrl.errors import require
+from jaxrl.importers import a3c, acktr, cleanrl, cleanrl_control, foreign, templates, tvf
+from jaxrl.importers.foreign import UnknownNetwork
+from jaxrl.importers.given import Given
 from jaxrl.importers.torch_file import MAX_TENSORS, TOO_MANY, TorchFile, is_tensor
 
 _MAX_DEPTH, _MAX_ENTRIES = 3, 64  # Of the dicts and lists that wrap a state dict.
@@ -18,46 +19,51 @@ _SETTINGS = ("args", "config", "cfg", "hparams", "hyper_parameters", "hyperparam
 Keys = tuple[str | int, ...]
 
 
-def import_agent(file: TorchFile, path: Path, game: str | None) -> Agent:
+def import_agent(file: TorchFile, path: Path, given: Given) -> Agent:
     found = dict(_networks(file.content))
     require(found, "it is a torch file, but holds no state dict; save model.state_dict()")
     keys, state = next(iter(found.items()))
     place = "".join(f"[{key!r}]" for key in keys)
     if isinstance(state, Inert):
-        raise templates.for_whole_module(
+        if acktr.recognises(state):
+            return _dated(acktr.import_agent(file, state, path, given), file, given)
+        cause = (
             f"it is a torch file that holds a whole {state.name[:80]}, and jaxrl runs no code "
-            "from a checkpoint",
-            game or foreign.likely_game(path),
-            path,
-            place,
-            scripted=state.name.startswith("__torch__"),
+            "from a checkpoint"
         )
+        scripted = state.name.startswith("__torch__")
+        raise templates.for_whole_module(cause, path, given, place, scripted=scripted)
     require(
-        not any("features_extractor." in str(name) for name in state),
+        not any("features_extractor." in str(n) or "mlp_extractor." in str(n) for n in state),
         "it is only the weights of a Stable-Baselines3 model; give the zip that model.save() wrote",
     )
     weights = file.state_dict(state)
+    if tvf.recognises(weights):
+        return tvf.import_agent(file, weights, path, given)
     try:
-        if tvf.recognises(weights):
-            return tvf.import_agent(file, weights, path)
-        places = " and ".join(str(each[-1])[:40] for each in found if each)
-        require(len(found) == 1, f"it holds several networks, under {places}")
+        if cleanrl_control.recognises(weights):
+            others = [file.state_dict(each) for each in list(found.values())[1:]]
+            return cleanrl_control.import_torch(weights, others, path, given)
+        if len(found) > 1:
+            places = " and ".join(str(each[-1])[:40] for each in found if each)
+            raise UnknownNetwork(f"it holds several networks, under {places}")
         if a3c.recognises(weights):
-            return a3c.import_agent(weights, path, game)
-        require(
-            cleanrl.recognises(weights), "it is a torch file of a network that jaxrl does not know"
-        )
-        agent = cleanrl.import_torch(weights, _settings(file.content), path, game)
-        agent.check()
-    except UnclearGame:
-        raise
-    except InputError as error:
-        layers = templates.list_layers({name: array.shape for name, array in weights.items()})
+            return a3c.import_agent(weights, path, given)
+        if not cleanrl.recognises(weights):
+            raise UnknownNetwork("it is a torch file of a network that jaxrl does not know")
+        agent = cleanrl.import_torch(weights, _settings(file.content), path, given)
+        with foreign.reading_a_network():
+            agent.check()
+    except UnknownNetwork as error:
+        shapes = {name: array.shape for name, array in weights.items()}
         # Torch's safe loader refuses the objects, such as a Namespace, that often lie beside it.
         source = templates.torch_load(path, place, runs_code=_holds_objects(file.content))
-        named = game or foreign.likely_game(path)
-        raise templates.for_torch(f"{error}. {layers}", named, source) from None
-    return foreign.from_atari_py_era(agent, game) if file.is_from_before_torch_1_6 else agent
+        raise templates.for_torch(error, shapes, path, given, source) from None
+    return _dated(agent, file, given)
+
+
+def _dated(agent: Agent, file: TorchFile, given: Given) -> Agent:
+    return foreign.from_atari_py_era(agent, given.game) if file.is_from_before_torch_1_6 else agent
 
 
 def _entries(value: Any) -> Collection[tuple[Any, Any]]:

@@ -11,11 +11,17 @@ import numpy as np
 from jaxrl import files, settings
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.actor_critic import ActorCritic
-from jaxrl.agents.networks.encoders import Impala, Nature
+from jaxrl.agents.networks.encoders import Impala, Mlp, Nature
+from jaxrl.atari.games import resolve_game
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.atari.recipe import RECIPES, Recipe
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.envs import EnvSpec, env_spec
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
+from jaxrl.importers import contact_forces, env_ids
+from jaxrl.importers.foreign import Findings
+from jaxrl.importers.given import Given
 from jaxrl.importers.layers import TorchLayers, width
 from jaxrl.importers.torch_file import TorchFile
 from jaxrl.returns import spaced_horizons
@@ -24,7 +30,6 @@ _SIZES = {"nature": 84, "muzero": 96, "half": 105, "full": 210, "procgen": 64}
 
 # Settings that would change play or predictions, with the values that leave them off.
 _OFF = {
-    "env_type": ("atari",),
     "tvf_feature_window": (-1, 0),
     "tvf_feature_sparsity": (0,),
     "env_deferred_rewards": (0,),
@@ -35,7 +40,7 @@ _OFF = {
 # Settings of the environment and model that matter only while training.
 _TRAINING_ONLY = {
     *("env_atari_rom_check", "env_max_repeated_actions", "env_repeated_action_penalty"),
-    *("env_procgen_difficulty", "env_warmup_period", "model_head_scale"),
+    *("env_warmup_period", "model_head_scale"),
 }
 
 
@@ -43,7 +48,9 @@ _TRAINING_ONLY = {
 class _Params:
     """The part of `params.txt` that evaluation needs, with the original's defaults."""
 
+    env_type: Literal["atari", "mujoco", "procgen"] = "atari"
     env_name: str = "Pong"
+    env_procgen_difficulty: str = "hard"
     env_noop_duration: int = 30
     env_frame_skip: int = 4
     env_frame_stack: int = 4
@@ -79,7 +86,9 @@ def recognises(state: dict[Any, Any]) -> bool:
     return {"policy_net.policy_head.weight", "policy_net.value_head.weight"} <= state.keys()
 
 
-def import_agent(file: TorchFile, weights: dict[str, np.ndarray], path: Path) -> Agent:
+def import_agent(
+    file: TorchFile, weights: dict[str, np.ndarray], path: Path, given: Given
+) -> Agent:
     params = _read_params(path.parent / "params.txt")
     require(isinstance(file.content, dict), "it is not laid out as the TVF code saves it")
     layers = TorchLayers(weights)
@@ -100,17 +109,29 @@ def import_agent(file: TorchFile, weights: dict[str, np.ndarray], path: Path) ->
             name: file.array(state.get(name)).astype(np.float32) for name in ("mean", "var")
         }
     horizons = _horizons(params, towers["policy_net"])
+    num_actions, is_mujoco = width(towers["policy_net"]["policy"]), params.env_type == "mujoco"
+    found = Findings(
+        notes=("A checkpoint of the original TVF code; its rules are from params.txt.",)
+    )
+    if is_mujoco:
+        env = _mujoco(params, variables, given, found)
+    else:
+        env = _procgen(params) if params.env_type == "procgen" else _atari(params)
     network = ActorCritic(
         encoder,
-        num_actions=width(towers["policy_net"]["policy"]),
+        num_actions=num_actions,
         num_horizons=len(horizons),
         dual=dual,
         head_bias=params.model_head_bias,
         value_is_last_head=value_is_last_head,
-        scaling=params.observation_scaling,
+        scaling="none" if is_mujoco else params.observation_scaling,
         normalise=params.observation_normalization,
         normalise_epsilon=params.observation_normalization_epsilon,
     )
+    if is_mujoco:
+        network = network.clone(
+            action_centres=(0.0,) * num_actions, action_scales=(1.0,) * num_actions
+        )
     scale = file.array(file.content.get("reward_scale", 1.0))
     require(scale.size == 1, "its reward_scale is not a number")
     bound = params.env_reward_normalization_clipping or 0
@@ -123,19 +144,63 @@ def import_agent(file: TorchFile, weights: dict[str, np.ndarray], path: Path) ->
         **_reward_transform(params.env_reward_clipping),
         reward_scale=float(scale.item()),
         max_scaled_reward=bound if bound > 0 and params.env_reward_normalization == "rms" else None,
-        life_ends_sum=params.env_atari_terminal_on_loss_of_life,
-        time_limit=params.env_timeout or None,
+        life_ends_sum=params.env_atari_terminal_on_loss_of_life and params.env_type == "atari",
+        time_limit=(params.env_timeout or None)
+        if params.env_type == "atari"
+        else _limit(params, env),
     )
     return Agent(
         network=network,
         params=variables,
         name=path.resolve().parent.name,
-        game=params.env_name,
-        protocol=_protocol(params),
-        recipe=_recipe(params),
+        env=env,
+        bounds="ignore" if is_mujoco else "clip",  # Its control costs saw the raw sample.
         value_meaning=meaning,
-        notes=("A checkpoint of the original TVF code; its rules and pixels are from params.txt.",),
+        **vars(found),
     )
+
+
+def _limit(params: _Params, env: EnvSpec) -> int:
+    """The step at which training ended an episode, whatever cap the user sets."""
+    own = getattr(env, "max_episode_steps", None) or env.max_steps
+    return min(params.env_timeout or own, own)
+
+
+def _atari(params: _Params) -> EnvSpec:
+    game = resolve_game(params.env_name)
+    return AtariSpec(id=game, protocol=_protocol(params), recipe=_recipe(params))
+
+
+def _procgen(params: _Params) -> EnvSpec:
+    require(params.env_name.isalpha(), f"unknown Procgen game {params.env_name[:40]!r}")
+    env = env_spec(
+        f"procgen:{params.env_name}",
+        difficulty=params.env_procgen_difficulty,
+        colour=params.env_color_mode,
+        time_channel=params.env_timeout if params.env_embed_time else 0,
+        action_mark=params.env_embed_action,
+    )
+    return env.capped(params.env_timeout or env.max_steps)
+
+
+def _mujoco(params: _Params, variables: dict[str, Any], given: Given, found: Findings) -> EnvSpec:
+    options: dict[str, Any] = {}
+    if params.env_embed_time:
+        options = {"time_feature": "elapsed", "time_scale": params.env_timeout}
+    own_id = f"{params.env_name}-v2"
+    env = env_ids.spec_to_play(own_id, given, options)
+    found.note(*env_ids.moved(own_id, env))
+    require(env.family == "gymnasium", f"it plays {own_id}, and cannot play {env.id}")
+    size = len(variables["params"]["policy_net"]["encoder"]["dense0"]["kernel"])
+    variance = variables.get("statistics", {}).get("var")
+    forces = contact_forces.settle(env, size, variance, (), found)
+    if forces.hidden:
+        for tower in variables["params"].values():
+            tower["encoder"]["dense0"]["kernel"][forces.hidden] = 0
+    if isinstance(given.env, EnvSpec):
+        return env
+    env = env.with_options({**forces.options, **given.env_options})
+    return env if given.sets("max_steps") else env.capped(params.env_timeout or env.max_steps)
 
 
 def _read_params(path: Path) -> _Params:
@@ -150,18 +215,29 @@ def _read_params(path: Path) -> _Params:
     known = {field.name for field in dataclasses.fields(_Params)}
     for key in saved.keys() - known - _OFF.keys() - _TRAINING_ONLY:
         require(not key.startswith(("env_", "model_")), f"the setting {key} is not supported")
-    return settings.from_plain(_Params, {key: saved[key] for key in known & saved.keys()})
+    params = settings.from_plain(_Params, {key: saved[key] for key in known & saved.keys()})
+    require(
+        params.env_timeout or not params.env_embed_time,
+        "env_timeout=0 with env_embed_time is not supported",
+    )
+    return params
 
 
 def _encoder(params: _Params) -> nn.Module:
     kind, arguments = params.model_encoder, params.model_encoder_args or {}
-    require(kind in ("nature", "impala"), f"model_encoder={kind!r} is not supported")
+    require(
+        kind in (("mlp",) if params.env_type == "mujoco" else ("nature", "impala")),
+        f"model_encoder={kind!r} is not supported with env_type={params.env_type}",
+    )
     try:
         if isinstance(arguments, str) and len(arguments) < 1000:
             arguments = ast.literal_eval(arguments) or {}
         arguments = dict(arguments)
     except (ValueError, SyntaxError, TypeError):
         raise InputError("model_encoder_args is not a dict literal") from None
+    if kind == "mlp":
+        require(not arguments, "model_encoder_args are not supported for mlp")
+        return Mlp((params.model_hidden_units,) * 2, activation="tanh")
     size = arguments.pop("base_channels", 32) if kind == "nature" else arguments.pop("n_block", 2)
     for key, value in arguments.items():
         default = kind == "impala" and (key, value) in (("down_sample", "pool"), ("batch_norm", 0))
@@ -184,6 +260,8 @@ def _tower(layers: TorchLayers, encoder: nn.Module, params: _Params) -> dict[str
                 )
         extra = f"stacks.0.blocks.{encoder.num_blocks}.conv0"
         require(extra not in trunk, "it has more residual blocks than params.txt says")
+    elif isinstance(encoder, Mlp):
+        weights = {"dense0": trunk.dense("fc1"), "dense1": trunk.dense("fc2")}
     else:
         weights = trunk.nature("conv1", "conv2", "conv3", "fc")
 
@@ -196,7 +274,8 @@ def _tower(layers: TorchLayers, encoder: nn.Module, params: _Params) -> dict[str
         name: {part: array[..., :: width(value)].copy() for part, array in head.items()}
         for name, head in heads.items()
     }
-    return {"encoder": weights, "policy": layers.dense("policy_head"), **heads}
+    spread = {"log_std": layers.tensor("log_std", 1)} if params.env_type == "mujoco" else {}
+    return {"encoder": weights, "policy": layers.dense("policy_head"), **heads, **spread}
 
 
 def _horizons(params: _Params, tower: dict[str, Any]) -> tuple[int, ...]:
@@ -233,10 +312,6 @@ def _protocol(params: _Params) -> Protocol:
 
 
 def _recipe(params: _Params) -> Recipe:
-    require(
-        params.env_timeout or not params.env_embed_time,
-        "env_timeout=0 with env_embed_time is not supported",
-    )
     return dataclasses.replace(
         RECIPES["tvf"],
         colour="opencv_grey" if params.env_color_mode == "bw" else params.env_color_mode,

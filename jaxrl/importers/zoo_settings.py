@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,24 @@ class ZooSettings:
     args: dict[str, Any]  # The command line: algo, env, seed, ...
     config: dict[str, Any]  # The hyperparameters, with the command line's overrides applied.
     env_kwargs: dict[str, Any]
+    folder: Path | None = None  # Where they lie, with any statistics.
+    title: str = "rl-zoo's settings"
+
+    @property
+    def env_id(self) -> str | None:
+        return str(self.args["env"]) if "env" in self.args else None
+
+    @property
+    def frame_stack(self) -> int:
+        stacker = self.vector_wrappers.get("VecFrameStack", {})
+        depth = self.config.get("frame_stack") or stacker.get("n_stack") or 1
+        require(isinstance(depth, int), f"its frame_stack is {str(depth)[:40]!r}")
+        return depth
+
+    def normalises(self, part: str) -> bool:
+        """`part` is `norm_obs` or `norm_reward`. The setting may be Python source for a dict."""
+        normalize = self.config.get("normalize")
+        return bool(normalize) and not re.search(rf"{part}\W+False", str(normalize))
 
     @property
     def planned_steps(self) -> int | None:
@@ -70,7 +89,7 @@ def find_settings(folder: PathLike) -> ZooSettings | None:
     env_kwargs = (
         saved_kwargs | _mapping(config.get("env_kwargs")) | _mapping(args.get("env_kwargs"))
     )
-    return ZooSettings(args, config, env_kwargs)
+    return ZooSettings(args, config, env_kwargs, homes[0])
 
 
 def _is_named_after_its_environment(path: Path) -> bool:

@@ -310,8 +310,8 @@ def test_other_networks_are_refused(tmp_path):
     dueling["params"]["Dense_2"] = dueling["params"]["Dense_1"]
 
     for path, cause in (
-        (torch_saved(tmp_path, lstm, "a"), "LSTM"),
-        (torch_saved(tmp_path, cartpole, "b"), "not one of an Atari script"),
+        (torch_saved(tmp_path, lstm, "a"), "lacks the weights network.9"),
+        (torch_saved(tmp_path, cartpole, "b"), "a network that jaxrl does not know"),
         (write_flax(tmp_path / "c", dueling), "params/Dense_2"),
         (write_flax(tmp_path / "d", flax_dqn(4 * 51)), "C51 weights need their atoms"),
         (write_flax(tmp_path / "e", {"step": 1}), "not a checkpoint of a kind"),

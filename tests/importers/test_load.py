@@ -12,6 +12,10 @@ from tests.importers.foreign_files import flax_dqn, write_flax
     [
         (["best_model.zip", "Pong-v4.zip", "rl_model_9_steps.zip"], "Pong-v4.zip"),
         (["best_model.zip", "rl_model_9_steps.zip"], "best_model.zip"),
+        (["a2c_seed1_90_steps.zip", "a2c_seed1_100_steps.zip"], "a2c_seed1_100_steps.zip"),
+        (["model.9.tar", "model.10.tar"], "model.10.tar"),
+        (["checkpoint-009M-params.pt", "checkpoint-010M-params.pt"], "checkpoint-010M-params.pt"),
+        (["dqn_90000.pt", "dqn_100000.pt"], "dqn_100000.pt"),
         (["rl_model_90_steps.zip", "rl_model_100_steps.zip"], "rl_model_100_steps.zip"),
         (["dqn_atari.cleanrl_model", "code.zip", "._x.cleanrl_model"], "dqn_atari.cleanrl_model"),
     ],
@@ -23,11 +27,25 @@ def test_a_run_folder_gives_its_final_model(tmp_path, names, chosen):
     assert find_checkpoint(tmp_path).name == chosen
 
 
-def test_a_folder_of_different_agents_is_ambiguous(tmp_path):
-    for name in ("ppo.zip", "dqn.zip"):
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("dqn.zip", "ppo.zip"),
+        ("ppo_seed1_10000000_steps.zip", "ppo_seed2_1000_steps.zip"),
+        ("ppo_seed1_1000_steps.zip", "ppo_seed2_1000_steps.zip"),
+        ("ppo_1_1000_steps.zip", "ppo_2_1000_steps.zip"),
+        ("checkpoint_seed1.safetensors", "checkpoint_seed2.safetensors"),
+        ("checkpoint_a_5.safetensors", "checkpoint_b_9.safetensors"),
+        ("ppo_1.zip", "ppo_2.zip"),
+        ("ppo_s12345.zip", "ppo_s54321.zip"),
+        ("Hopper-v3.zip", "Hopper-v4.zip"),
+    ],
+)
+def test_a_folder_of_different_agents_or_seeds_is_ambiguous(tmp_path, names):
+    for name in names:
         (tmp_path / name).touch()
 
-    with pytest.raises(ValueError, match=r"several agents, such as dqn\.zip and ppo\.zip"):
+    with pytest.raises(ValueError, match=f"several agents, such as {' and '.join(names)}"):
         find_checkpoint(tmp_path)
 
 

@@ -109,7 +109,7 @@ def test_an_onnx_file_that_shows_its_input_needs_no_code(tmp_path, module):
 
     logits = agent.apply(None, PIXELS, ())[0].logits
     np.testing.assert_allclose(logits, module(torch.tensor(PIXELS) / 255), atol=1e-5)
-    assert (agent.name, agent.game) == ("pong", "pong") and "assumed" in agent.notes[-1]
+    assert (agent.name, agent.game) == ("pong", "pong") and "envpool" in agent.assumed[0]
     path.write_bytes(path.read_bytes()[:999])
     with pytest.raises(ValueError, match="not an ONNX model that can be run"):
         jaxrl.load_agent(path)

@@ -6,6 +6,7 @@ import dataclasses
 import io
 import json
 import pickle
+import re
 import zipfile
 
 import ale_py
@@ -18,6 +19,7 @@ import stable_baselines3 as sb3
 import torch
 import yaml
 from stable_baselines3.common.atari_wrappers import AtariWrapper
+from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.policies import ActorCriticCnnPolicy
 from stable_baselines3.common.torch_layers import NatureCNN
 from stable_baselines3.common.vec_env import (
@@ -35,6 +37,7 @@ from jaxrl.importers.gym_rules import emulator_of
 
 SIZE = 44  # The smallest whose last feature map is wider than one, so that flattening matters.
 FRAMES = np.random.default_rng(0).integers(0, 256, (4, 4, SIZE, SIZE), np.uint8)
+UNITS = ("reward_transform", "life_ends_sum")
 WRAPPER = "stable_baselines3.common.atari_wrappers.AtariWrapper"
 
 
@@ -127,7 +130,7 @@ def test_policies_match_the_library_and_survive_saving(tmp_path, algorithm, opti
     assert (agent.temperature, agent.epsilon, agent.protocol) == (1, 0, PROTOCOLS["sb3"])
     assert (agent.network.value_encoder is None) == options.get("share_features_extractor", True)
     meaning = jaxrl.ValueMeaning(gamma=0.9, reward_transform="sign", life_ends_sum=True)
-    assert agent.value_meaning == meaning
+    assert agent.value_meaning == dataclasses.replace(meaning, assumed=UNITS)
 
 
 @pytest.mark.parametrize("options", [{}, {"net_arch": [8, 6]}])
@@ -149,8 +152,10 @@ def test_qr_dqn_matches_the_librarys_mean_over_quantiles(tmp_path, options):
 
     agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"))
 
-    want = model.quantile_net(torch.tensor(FRAMES)).mean(dim=1).detach()
-    np.testing.assert_allclose(predict(agent).logits, want, atol=1e-4)
+    want = model.quantile_net(torch.tensor(FRAMES)).detach()
+    np.testing.assert_allclose(predict(agent).logits, want.mean(dim=1), atol=1e-4)
+    kept = agent.network.apply(agent.params, FRAMES, np.full(4, 2), method="critic")
+    np.testing.assert_allclose(kept.outcomes[:, 0], want[..., 2], atol=1e-4)
     assert "QR-DQN" in agent.notes[0] and agent.temperature == 0
 
 
@@ -201,8 +206,7 @@ class MyPolicy(ActorCriticCnnPolicy):
     ("options", "named"),
     [
         ({"features_extractor_class": LookAlikeCNN}, "feature extractor, .*LookAlikeCNN"),
-        ({"policy": "MlpPolicy", "env": Screens((8,))}, "feature extractor, FlattenExtractor"),
-        ({"algorithm": sb3_contrib.RecurrentPPO, "policy": "CnnLstmPolicy"}, "policy, .*Recurrent"),
+        ({"policy": "MlpPolicy", "env": Screens((8,))}, "nothing names its environment"),
         ({"policy": MyPolicy}, "policy, .*MyPolicy"),
         ({"net_arch": [8], "activation_fn": torch.nn.Hardswish}, "activation, .*Hardswish"),
         ({"env": Screens((60, SIZE, 3))}, r"shape \[3, 60, 44\]"),
@@ -241,7 +245,7 @@ def normalising():
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "env", "audited"),
+    ("algorithm", "env", "known"),
     [
         (sb3.A2C, Screens, True),
         (sb3.A2C, normalising, False),
@@ -251,12 +255,12 @@ def normalising():
         (sb3_contrib.QRDQN, Screens, True),
     ],
 )
-def test_trained_values_are_audited_unless_rewards_were_scaled(tmp_path, algorithm, env, audited):
+def test_values_have_known_units_unless_rewards_were_scaled(tmp_path, algorithm, env, known):
     model = build(algorithm, env=env()).learn(8)
 
     agent = jaxrl.load_agent(saved(model, tmp_path / "model.zip"))
 
-    assert (agent.value_meaning is not None) == audited == ("VecNormalize" not in agent.notes[-1])
+    assert ("reward_scale" not in agent.value_meaning.assumed) == known
 
 
 def test_normalised_observations_are_noticed_in_files_of_old_releases(tmp_path):
@@ -265,7 +269,7 @@ def test_normalised_observations_are_noticed_in_files_of_old_releases(tmp_path):
     space = {"observation_space": {"shape": [4, SIZE, SIZE], "dtype": "uint8"}}  # Before 1.7.
     path = rewritten(saved(model, tmp_path / "a.zip"), tmp_path / "b.zip", data=lambda d: d | space)
 
-    with pytest.raises(ValueError, match="observations scaled by VecNormalize"):
+    with pytest.raises(ValueError, match="those statistics are missing"):
         jaxrl.load_agent(path)
 
 
@@ -290,12 +294,13 @@ def test_an_unwrapped_policy_sees_gyms_own_screens(tmp_path):
         seen = env.step(action[0])[0]
         ours.step(np.array([0]), action)
 
-    assert agent.value_meaning == jaxrl.ValueMeaning(gamma=0.9)
+    assert agent.value_meaning == jaxrl.ValueMeaning(gamma=0.9, assumed=UNITS)
 
 
 ON_V5 = dataclasses.replace(
     PROTOCOLS["sb3"], sticky_probability=0.25, frame_skip=16, inner_frame_skip=4
 )
+BOTH_SKIP = {"frame_skip": 16}
 V5_HEADER = '#{"t_start": 1.0, "env_id": "ALE/Breakout-v5"}\r\nr,l,t\r\n'
 RESAVED = '\ufeff"#{""t_start"": 1.0"," ""env_id"": ""ALE/Breakout-v5""}",\r\nr,l,t\r\n'
 
@@ -320,7 +325,7 @@ def test_the_environment_id_gives_the_rules(plain, tmp_path, name, beside, proto
     for file, text in beside.items():
         (tmp_path / file).write_text(text)
 
-    agent = jaxrl.load_agent(tmp_path / name)
+    agent = jaxrl.load_agent(tmp_path / name, env_options={"frame_skip": protocol.frame_skip})
 
     assert (agent.game, agent.protocol, agent.warnings) == ("breakout", protocol, ())
 
@@ -331,11 +336,52 @@ def test_doubts_about_the_environment_are_not_kept_quiet(plain, tmp_path):
     (tmp_path / "0.monitor.csv").write_text(V5_HEADER)
     (tmp_path / "1.monitor.csv").write_text(V5_HEADER.replace("Breakout", "Pong"))
 
-    assert "not quite the rules" in jaxrl.load_agent(tmp_path / "Breakout-v4.zip").warnings[0]
+    random_skip = jaxrl.load_agent(tmp_path / "Breakout-v4.zip", env_options={"frame_skip": 12})
+    assert "not quite the rules" in random_skip.warnings[0]
     for name, cause in (("pong_to_breakout", "breakout or pong"), ("model", "and ALE/Pong-v5")):
         with pytest.raises(ValueError, match=cause):
             jaxrl.load_agent(tmp_path / f"{name}.zip")
-        assert jaxrl.load_agent(tmp_path / f"{name}.zip", "Breakout").protocol == ON_V5
+        told = jaxrl.load_agent(tmp_path / f"{name}.zip", "Breakout", env_options=BOTH_SKIP)
+        assert told.protocol == ON_V5
+
+
+def test_two_readings_of_the_frame_skip_are_put_to_the_user(cli, plain, tmp_path):
+    path = tmp_path / "ppo_ALE-Breakout-v5.zip"
+    path.write_bytes(plain.read_bytes())
+
+    ran = cli("evaluate", path)
+
+    assert ran.code == 2 and "# Fill this in" not in ran.err
+    skips = [int(skip) for skip in re.findall(r"--frame-skip (\d+)", ran.err)]
+    rules = [jaxrl.load_agent(path, env_options={"frame_skip": skip}).protocol for skip in skips]
+    assert rules == [ON_V5, dataclasses.replace(PROTOCOLS["sb3"], sticky_probability=0.25)]
+
+
+@pytest.mark.parametrize(
+    ("length", "score", "steps", "files", "frames", "fire"),
+    [
+        (180, 1, 1800, 1, 16, "pair"),  # make_atari_env: the monitor lies beneath the wrapper.
+        (720, 1, 7200, 1, 4, "pair"),  # The same, with frameskip=1.
+        (180, 1, 7300, 1, 4, "never"),  # Gymnasium's wrappers, and the monitor outside them.
+        (720, 30, 7200, 1, None, None),  # Long games could be those of a skilled agent.
+        (36, 0, 1450, 1, None, None),  # A monitor outside AtariWrapper counts lives.
+        (180, 1, 7300, 4, None, None),  # Three of four monitor files are missing.
+    ],
+)
+def test_monitor_files_settle_the_frame_skip(
+    plain, tmp_path, length, score, steps, files, frames, fire
+):
+    counts = {"num_timesteps": steps, "n_envs": files}
+    path = rewritten(plain, tmp_path / "model.zip", data=lambda data: data | counts)
+    rows = "".join(f"{score}.0,{length},{second}.5\r\n" for second in range(40))
+    (tmp_path / "0.monitor.csv").write_text(V5_HEADER + rows)
+
+    if frames is None:
+        with pytest.raises(ValueError, match="--frame-skip 16"):
+            jaxrl.load_agent(path)
+    else:
+        rules = jaxrl.load_agent(path).protocol
+        assert (rules.frame_skip, rules.fire, rules.sticky_probability) == (frames, fire, 0.25)
 
 
 @pytest.mark.parametrize(
@@ -362,11 +408,11 @@ def test_a_file_from_the_atari_py_era_warns_of_other_roms(
 
 @pytest.mark.parametrize("algorithm", [sb3.A2C, sb3.DQN, sb3_contrib.QRDQN])
 def test_the_file_that_a_refusal_offers_plays_any_policy(tmp_path, algorithm):
-    model = build(algorithm, env=Screens((84, 84, 4)), features_extractor_class=LookAlikeCNN)
-    with pytest.raises(ValueError, match="from_torch") as refusal:
-        jaxrl.load_agent(saved(model, tmp_path / "breakout.zip"))
+    model = build(algorithm, features_extractor_class=LookAlikeCNN)
+    with pytest.raises(ValueError, match="from_sb3") as refusal:
+        jaxrl.load_agent(saved(model, tmp_path / "ALE-Breakout-v5.zip"), env_options=BOTH_SKIP)
     (tmp_path / "agent.py").write_text(refusal.value.__notes__[0])
-    frames = np.resize(FRAMES, (2, 4, 84, 84))
+    frames = FRAMES
 
     agent = jaxrl.load_agent(f"{tmp_path}/agent.py:make_agent")
 
@@ -381,30 +427,30 @@ def test_the_file_that_a_refusal_offers_plays_any_policy(tmp_path, algorithm):
         want = policy.q_net(pixels) if algorithm is sb3.DQN else policy.quantile_net(pixels).mean(1)
     np.testing.assert_allclose(got, want.detach(), atol=1e-5)
     assert (agent.game, agent.temperature) == ("breakout", algorithm is sb3.A2C)
+    assert (agent.protocol, agent.observation_shape) == (ON_V5, FRAMES.shape[1:])
 
 
 @pytest.mark.parametrize(
     "critic",
     [{}, {"enable_critic_lstm": False}, {"enable_critic_lstm": False, "shared_lstm": True}],
 )
-def test_the_file_that_a_refusal_offers_plays_recurrent_ppo(tmp_path, critic):
-    env, options = Screens((84, 84, 4)), {"lstm_hidden_size": 5, "n_lstm_layers": 2, **critic}
-    model = build(sb3_contrib.RecurrentPPO, "CnnLstmPolicy", env, **options)
-    with pytest.raises(ValueError, match="from_torch") as refusal:
-        jaxrl.load_agent(saved(model, tmp_path / "breakout.zip"))
-    (tmp_path / "agent.py").write_text(refusal.value.__notes__[0])
+def test_recurrent_ppo_matches_the_library_and_survives_saving(tmp_path, critic):
+    options = {"lstm_hidden_size": 5, "n_lstm_layers": 2, "net_arch": [6], **critic}
+    model = build(sb3_contrib.RecurrentPPO, "CnnLstmPolicy", **options)
 
-    agent = jaxrl.load_agent(f"{tmp_path}/agent.py:make_agent")
+    jaxrl.save_agent(jaxrl.load_agent(saved(model, tmp_path / "breakout.zip")), tmp_path / "ours")
+    agent = jaxrl.load_agent(tmp_path / "ours")
 
+    apply = jax.jit(agent.apply)
     carry, states, starts = agent.initial_carry(1), model._last_lstm_states, torch.zeros(1)
-    for frames in np.resize(FRAMES, (3, 1, 4, 84, 84)):
-        got, carry = agent.apply(None, frames, carry)
+    for frames in FRAMES[:, None]:
+        got, carry = apply(agent.params, frames, carry)
         with torch.no_grad():
             action, value, log_policy, states = model.policy(torch.tensor(frames), states, starts)
         np.testing.assert_allclose(got.value, value[0], atol=1e-5)
         chosen = jax.nn.log_softmax(got.logits)[0, action.item()]
         np.testing.assert_allclose(chosen, log_policy.item(), atol=1e-5)
-    assert "lost life" in agent.warnings[0]
+    assert agent.life_clears_carry
 
 
 @pytest.mark.parametrize(("game", "frames"), [("Breakout", 4), ("SpaceInvaders", 3)])
@@ -477,14 +523,15 @@ def test_settings_of_another_game_are_not_applied(plain, tmp_path):
         ({"env_wrapper": [{WRAPPER: {"crop": 3}}]}, "crop"),
         ({"normalize": True}, "VecNormalize"),
         ({"vec_env_wrapper": "mine.VecCrop"}, "wrapper VecCrop"),
-        ({"env": "Breakout-v4"}, "random number of frames"),
-        ({"env": "CartPole-v1"}, "unknown game"),
+        ({"env": "CartPole-v1"}, "wrapper AtariWrapper"),
         ({"env_kwargs": {"obs_type": "grayscale"}}, "obs_type"),
     ],
 )
 def test_zoo_settings_that_we_cannot_follow_are_refused(plain, tmp_path, settings, named):
-    with pytest.raises(ValueError, match=named):
+    with pytest.raises(ValueError, match=named) as refusal:
         jaxrl.load_agent(zoo_run(tmp_path, plain, **settings))
+
+    assert not refusal.value.__notes__  # No file could honour the reason.
 
 
 @pytest.mark.parametrize(
@@ -507,3 +554,65 @@ def test_pixels_follow_the_wrappers_options(plain, tmp_path, options):
         lives_lost += ours.step(np.array([0]), action).life_lost[0]
 
     assert lives_lost == 2
+
+
+@pytest.mark.parametrize("stack_last", [False, True])
+def test_normalised_pixels_match_the_librarys(tmp_path, stack_last):
+    """rl-zoo stacks frames after it normalises them, so a new stack's zeros stay zeros."""
+    env = DummyVecEnv([lambda: Screens((SIZE, SIZE, 1))])
+    normalise = VecNormalize(env if stack_last else VecFrameStack(env, 4))
+    shape = normalise.obs_rms.mean.shape
+    normalise.obs_rms.mean, normalise.obs_rms.var = np.random.default_rng(0).uniform(
+        9, 99, (2, *shape)
+    )
+    normalise.save(tmp_path / "statistics.pkl")
+    seen = gym.spaces.Box(-10, 10, FRAMES.shape[1:], np.float32)
+    model = build(
+        env=gym.wrappers.TransformObservation(Screens(), None, seen), normalize_images=False
+    )
+    frames = FRAMES * np.uint8([0, 1, 1, 1])[:, None, None]
+
+    agent = jaxrl.load_agent(saved(model, tmp_path / "a.zip"), "Breakout")
+
+    last = frames.transpose(0, 2, 3, 1)
+    want = normalise.normalize_obs(last) * (np.float32([0, 1, 1, 1]) if stack_last else 1)
+    values = model.policy.predict_values(torch.tensor(want.transpose(0, 3, 1, 2))).detach()
+    got = jax.jit(agent.apply)(agent.params, frames, ())[0].value
+    np.testing.assert_allclose(got, values[:, 0], atol=1e-4)
+
+
+def test_a_live_model_brings_its_atari_wrappers():
+    gym.register_envs(ale_py)
+    options = {"frame_skip": 3, "screen_size": SIZE, "noop_max": 7, "clip_reward": False}
+    env = make_atari_env("ALE/Breakout-v5", env_kwargs={"frameskip": 1}, wrapper_kwargs=options)
+    model = build(env=VecFrameStack(env, 4)).learn(8)
+
+    agent = jaxrl.Agent.from_sb3(model)
+
+    changes = {"frame_skip": 3, "max_noops": 7, "sticky_probability": 0.25}
+    assert (agent.game, agent.protocol) == (
+        "breakout",
+        dataclasses.replace(PROTOCOLS["sb3"], **changes),
+    )
+    assert agent.recipe == dataclasses.replace(RECIPES["sb3"], height=SIZE, width=SIZE)
+    assert agent.value_meaning == jaxrl.ValueMeaning(gamma=0.9, life_ends_sum=True)
+    values = model.policy.predict_values(torch.tensor(FRAMES)).detach()[:, 0]
+    np.testing.assert_allclose(agent.apply(None, FRAMES, ())[0].value, values, atol=1e-5)
+
+
+def test_gymnasiums_wrappers_give_our_pixels_of_that_name(plain, tmp_path):
+    gym.register_envs(ale_py)
+    theirs = gym.wrappers.AtariPreprocessing(
+        gym.make("BreakoutNoFrameskip-v4"), 0, screen_size=SIZE
+    )
+    theirs = gym.wrappers.FrameStackObservation(theirs, 4)
+    agent = jaxrl.Agent.from_sb3(sb3.A2C.load(plain), theirs)
+    ours, (seen, _) = agent.env.open(1), theirs.reset()
+    ours.start(0, 0)
+
+    for action in np.random.default_rng(0).integers(0, 4, (100, 1)):
+        np.testing.assert_array_equal(ours.observations[0], seen)
+        seen = theirs.step(action[0])[0]
+        ours.step(np.array([0]), action)
+
+    assert agent.recipe == dataclasses.replace(RECIPES["gymnasium"], height=SIZE, width=SIZE)

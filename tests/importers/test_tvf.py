@@ -17,12 +17,12 @@ SETTINGS = {
 }
 
 
-def tower(*, tvf):
+def tower(*, tvf, channels=3, actions=4):
     """Heads give the game's reward and then an intrinsic one, for each horizon."""
-    sizes = {"conv1": (3, 2, 8, 4), "conv2": (2, 4, 4, 2), "conv3": (4, 4, 3, 1)}
+    sizes = {"conv1": (channels, 2, 8, 4), "conv2": (2, 4, 4, 2), "conv3": (4, 4, 3, 1)}
     encoder = {name: torch.nn.Conv2d(*size) for name, size in sizes.items()}
     encoder["fc"] = torch.nn.Linear(4 * 4 * 4, 8)
-    outputs = {"policy_head": 4, "value_head": 2} | ({"tvf_head": 3 * 2} if tvf else {})
+    outputs = {"policy_head": actions, "value_head": 2} | ({"tvf_head": 3 * 2} if tvf else {})
     heads = {name: torch.nn.Linear(8, size) for name, size in outputs.items()}
     return torch.nn.ModuleDict({"encoder": torch.nn.ModuleDict(encoder), **heads})
 
@@ -33,9 +33,11 @@ def features(tower, x):
     return tower.encoder.fc(x.flatten(1)).relu()
 
 
-def write_run(folder, *, tvf=False):
+def write_run(folder, *, tvf=False, **sizes):
     torch.manual_seed(0)
-    model = torch.nn.ModuleDict({name: tower(tvf=tvf) for name in ("policy_net", "value_net")})
+    model = torch.nn.ModuleDict(
+        {name: tower(tvf=tvf, **sizes) for name in ("policy_net", "value_net")}
+    )
     for weights in model.requires_grad_(False).parameters():
         weights.normal_(0, 1.5 * weights[0].numel() ** -0.5 if weights.ndim > 1 else 0.2)
     mean, var = np.random.default_rng(0).uniform(0.2, 0.8, (2, 3, 64, 64))
@@ -79,7 +81,7 @@ def test_a_dual_run_with_truncated_heads_gives_torchs_outputs(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("env_type", "procgen"),
+        ("env_type", "csgo"),
         ("env_type", "mujoco"),
         ("model_encoder", "rtg"),
         ("model_encoder_args", "{'batch_norm': True}"),
@@ -118,3 +120,52 @@ def test_a_run_folder_gives_its_latest_checkpoint(run):
     agent = jaxrl.load_agent(folder)
     assert agent.source.endswith("checkpoint-100M-params.pt")
     assert agent.value_meaning.life_ends_sum and not agent.protocol.restart_each_life
+
+
+def test_a_mujoco_run_gives_torchs_outputs_with_its_time_feature(run, tmp_path):
+    torch.manual_seed(0)
+    linear, rng = torch.nn.Linear, np.random.default_rng(0)
+    encoder = torch.nn.ModuleDict({"fc1": linear(12, 8), "fc2": linear(8, 8)})
+    net = torch.nn.ModuleDict(
+        {"encoder": encoder, "policy_head": linear(8, 3), "value_head": linear(8, 1)}
+    )
+    net.log_std = torch.nn.Parameter(torch.tensor([-1.0, 0.0, 0.5]))
+    model = torch.nn.ModuleDict({"policy_net": net, "value_net": net}).requires_grad_(False)
+    mean, var = rng.uniform(0.2, 0.8, (2, 12))
+    content = {
+        "model_state_dict": model.state_dict(),
+        "obs_rms": argparse.Namespace(mean=mean, var=var),
+    }
+    torch.save(content, tmp_path / "checkpoint-000M-params.pt")
+    settings = {"env_type": "mujoco", "env_name": "Hopper", "env_timeout": 1001}
+    network = {"model_encoder": "mlp", "model_encoder_args": None, "observation_scaling": "unit"}
+
+    agent = jaxrl.load_agent(run(**settings, **network, observation_normalization=True))
+
+    with agent.env.open(1) as lanes:
+        lanes.start(0, 0)
+        lanes.step(np.array([0]), np.zeros((1, 3), np.float32))
+        seen = lanes.observations.copy()
+    got = jax.jit(agent.apply)(agent.params, seen, ())[0]
+    x = torch.tensor(np.clip((seen - mean) / (var**0.5 + 0.003), -5, 5)).float()
+    x = encoder.fc2(encoder.fc1(x).tanh()).tanh()
+    np.testing.assert_allclose(got.logits[0], [*net.policy_head(x)[0], -1, 0, 0.5], atol=1e-5)
+    np.testing.assert_allclose(got.value, net.value_head(x)[0], atol=1e-5)
+    assert seen[0, -1] == pytest.approx(1 / 1001)
+    assert (agent.env.id, agent.env.retired_id, agent.bounds) == (
+        "Hopper-v4",
+        "Hopper-v2",
+        "ignore",
+    )
+    assert (agent.env.max_steps, agent.value_meaning.time_limit) == (1000, 1000)
+
+
+def test_a_procgen_run_gives_its_pictures_and_levels(run, tmp_path):
+    write_run(tmp_path, channels=4, actions=15)
+    settings = {"env_type": "procgen", "env_name": "bigfish", "env_timeout": 6000}
+
+    agent = jaxrl.load_agent(run(**settings, env_color_mode="yuv", env_procgen_difficulty="easy"))
+
+    pictures = {"colour": "yuv", "time_channel": 6000, "action_mark": True}
+    assert agent.env == jaxrl.envs.env_spec("procgen:bigfish", difficulty="easy", **pictures)
+    assert (agent.observation_shape, agent.temperature) == ((4, 64, 64), 1)

@@ -9,7 +9,9 @@ import pytest
 
 import jaxrl
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes, resolve_game
-from jaxrl.importers import sb3_environment
+from jaxrl.importers import sb3, sb3_file, torch_file
+from jaxrl.importers.given import Given
+from jaxrl.importers.zoo_settings import find_settings
 from jaxrl.rollout.networks import predict_episode
 from tests import references
 
@@ -78,14 +80,15 @@ def test_score_is_within_three_combined_standard_errors(agent, golden_path):
 
 
 def test_real_zoo_settings_are_understood():
-    """Their models are not published with them, so only what is inferred can be checked."""
+    """Their models are not published with them, so one from elsewhere stands in."""
     runs = sorted(references.folder("rl-zoo").glob("*/*/*/args.yml"))
+    model = next(references.folder("sb3").glob("*/*.zip"))
+    file = sb3_file.Sb3File(torch_file.open_zip(model.read_bytes()))
 
     for args in runs:
-        found = sb3_environment.infer(
-            args.parents[1] / "best_model.zip", {}, game=None, shape=(4, 84, 84), num_actions=4
-        )
+        path = args.parents[1] / "best_model.zip"
+        found = sb3.infer(file, path, Given(), find_settings(path.parent)).settings
 
-        assert found.game == resolve_game(args.parent.name) and "rl-zoo" in found.notes[0]
-        assert (found.protocol, found.recipe) == (PROTOCOLS["sb3"], RECIPES["sb3"])
+        assert found["env"].id == resolve_game(args.parent.name) and "rl-zoo" in found["notes"][1]
+        assert (found["env"].protocol, found["env"].recipe) == (PROTOCOLS["sb3"], RECIPES["sb3"])
     assert runs

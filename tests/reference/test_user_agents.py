@@ -59,7 +59,11 @@ def predict(agent):
 def test_stable_baselines3_outputs_and_game_lengths(path):
     *_, frames, lengths, value, probabilities = row(path)
 
-    agent = jaxrl.load_agent(path)
+    try:
+        agent = jaxrl.load_agent(path)
+    except jaxrl.InputError as refusal:  # Nothing beside it shows whether both of them skipped.
+        assert f"--frame-skip {int(frames)}" in str(refusal) and not [*path.parent.glob("*.csv")]
+        agent = jaxrl.load_agent(path, env_options={"frame_skip": int(frames)})
 
     got, want = predict(agent), numbers(probabilities)
     np.testing.assert_allclose(jax.nn.softmax(got.logits)[0, : len(want)], want, atol=1e-4)
