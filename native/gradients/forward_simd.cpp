@@ -36,7 +36,7 @@ void multiply_pairs(const Stage& stage, Piece piece) {
   });
 }
 
-void sum_taps(const Stage& stage, int first_channel, std::size_t first_site, bool relu,
+void sum_taps(const Stage& stage, int first_channel, std::size_t first_site, bool has_relu,
               float* outputs) {
   const Layer& layer = stage.layer;
   const int count = std::min<std::size_t>(kTaskSize, stage.plan.num_sites - first_site);
@@ -58,7 +58,7 @@ void sum_taps(const Stage& stage, int first_channel, std::size_t first_site, boo
       float* const output = outputs + site * layer.width + first_channel;
 #pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) {
-        store(output + v * kVector, relu ? max(sums[v], Floats{}) : sums[v]);
+        store(output + v * kVector, has_relu ? relu(sums[v]) : sums[v]);
       }
     }
   });

@@ -35,7 +35,7 @@ JAXRL_INLINE void with_width(int width, const auto& function) {
 }
 
 JAXRL_INLINE void fetch(const float* row, int size) {
-  for (int i = 0; i < size; i += kLine) __builtin_prefetch(row + i);
+  for (int i = 0; i < size; i += kLine) prefetch<1>(row + i);
 }
 
 inline void gather_pixels(const Stage& stage, Piece piece, float* rows) {

@@ -132,7 +132,7 @@ class Pass {
 // The tasks of a forward pass. Each of the second kind takes one panel of kTaskSize sites.
 JAXRL_DECLARE_PER_ISA(void multiply_pairs(const Stage& stage, Piece piece));
 JAXRL_DECLARE_PER_ISA(void sum_taps(const Stage& stage, int first_channel, std::size_t first_site,
-                                    bool relu, float* outputs));
+                                    bool has_relu, float* outputs));
 
 // The tasks of a backward pass. `of_weights` gets the piece's part of its tap's gradient.
 JAXRL_DECLARE_PER_ISA(void differentiate_pairs(const Stage& stage, Piece piece,

@@ -6,12 +6,14 @@
 #include "network/pointwise.h"
 #include "network/product.h"
 #include "network/vectors.h"
+#include "network/winograd.h"
 
 namespace jaxrl::network::JAXRL_ISA {
 namespace {
 
 // Copies pieces `first` to `last` of each patch. Each may run over into the place of the next.
-template <typename T>
+// None is longer than kSize.
+template <typename T, int kSize>
 void gather(const Layer& layer, std::span<const Site> sites, std::size_t first, std::size_t last,
             float* patches) {
   const std::int32_t* const columns = layer.columns.data();
@@ -21,7 +23,7 @@ void gather(const Layer& layer, std::span<const Site> sites, std::size_t first, 
     for (std::size_t piece = first; piece < last; ++piece) {
       const T* const from = source + starts[piece];
       float* const to = patches + (columns[piece] & (kChunk - 1));
-      for (int i = 0; i < kPiece; i += kVector) store(to + i, as_floats(from + i));
+      for (int i = 0; i < kSize; i += kVector) store(to + i, as_floats(from + i));
     }
     patches += kPatchStride;
   }
@@ -37,11 +39,16 @@ void multiply(const Layer& layer, std::span<const Site> sites, Rows<float> sums)
   for (int column = 0; column < layer.patch_size; column += kChunk) {
     const std::size_t first = last;
     while (last < layer.columns.size() && layer.columns[last] < column + kChunk) ++last;
-    if (layer.source_is_bytes) {
-      gather<std::uint8_t>(layer, sites, first, last, patches.data);
-    } else {
-      gather<float>(layer, sites, first, last, patches.data);
+    int longest = 0;
+    for (std::size_t piece = first; piece < last; ++piece) {
+      const int end =
+          piece + 1 < layer.columns.size() ? layer.columns[piece + 1] : layer.patch_size;
+      longest = std::max(longest, end - layer.columns[piece]);
     }
+    const auto gather_bytes =
+        longest <= kVector ? gather<std::uint8_t, kVector> : gather<std::uint8_t, kPiece>;
+    (layer.source_is_bytes ? gather_bytes : gather<float, kPiece>)(layer, sites, first, last,
+                                                                   patches.data);
     const int depth = std::min(kChunk, layer.patch_size - column);
     run(layer, layer.before, sites, patches, column, depth);
 
@@ -58,25 +65,42 @@ void multiply(const Layer& layer, std::span<const Site> sites, Rows<float> sums)
 
 // Here a piece is all the channels of one position in the window.
 void pool(const Layer& layer, std::span<const Site> sites, Rows<float> maxima) {
+  constexpr int kVectors = kPiece / kVector;
   for (std::size_t row = 0; row < sites.size(); ++row) {
     const auto* const source = reinterpret_cast<const float*>(layer.source[sites[row].lane]);
     const std::span starts(layer.pieces[sites[row].index], layer.pieces.size);
-    for (int i = 0; i < layer.width; i += kVector) {
-      Floats most = load(source + starts[0] + i);
-      for (const std::int32_t start : starts.subspan(1)) most = max(most, load(source + start + i));
-      store(maxima[row] + i, most);
+    for (int first = 0; first < layer.width; first += kPiece) {
+      // NaN is looked for on the side, so that each maximum waits only for the one before.
+      std::array<Floats, kVectors> most, broken{};
+      for (int v = 0; v < kVectors; ++v) most[v] = load(source + starts[0] + first + v * kVector);
+      for (const std::int32_t start : starts.subspan(1)) {
+        for (int v = 0; v < kVectors; ++v) {
+          const Floats x = load(source + start + first + v * kVector);
+          most[v] = x > most[v] ? x : most[v];
+          broken[v] = with_nan_of(broken[v], x);
+        }
+      }
+      for (int v = 0; v < kVectors; ++v) {
+        store(maxima[row] + first + v * kVector, with_nan_of(most[v], broken[v]));
+      }
     }
   }
 }
 
 // A site that comes out as it was, as a maximum often does, causes no work further on.
+template <bool kBias, bool kResidual, bool kRelu>
 void keep(const Layer& layer, std::span<const Site> sites, Rows<float> results) {
+  const float* const bias = layer.ending.bias;
   for (std::size_t row = 0; row < sites.size(); ++row) {
     const Site site = sites[row];
-    float* const output = layer.outputs[site.lane] + site.index * results.size;
+    const std::size_t start = site.index * results.size;
+    float* const output = layer.outputs[site.lane] + start;
     Words difference{};
     for (std::size_t i = 0; i < results.size; i += kVector) {
-      const Floats result = load(results[row] + i);
+      Floats result = load(results[row] + i);
+      if constexpr (kBias) result += load(bias + i);
+      if constexpr (kResidual) result += load(layer.residual[site.lane] + start + i);
+      if constexpr (kRelu) result = relu(result);
       difference |= bits_of(result) ^ bits_of(load(output + i));
       store(output + i, result);
     }
@@ -86,17 +110,78 @@ void keep(const Layer& layer, std::span<const Site> sites, Rows<float> results) 
   }
 }
 
+void finish(const Layer& layer, std::span<const Site> sites, float* registers) {
+  static constexpr auto kByEnding = []<int... kBits>(std::integer_sequence<int, kBits...>) {
+    return std::array{&keep<(kBits & 4) != 0, (kBits & 2) != 0, (kBits & 1) != 0>...};
+  }(std::make_integer_sequence<int, 8>());
+  const Ending ending = layer.ending;
+  const int bits =
+      (ending.bias != nullptr ? 4 : 0) + (ending.adds_residual ? 2 : 0) + (ending.has_relu ? 1 : 0);
+  const Rows<float> sums{registers, sites.size(), static_cast<std::size_t>(layer.width)};
+  kByEnding[bits](layer, sites, run(layer, layer.after, sites, sums, 0, layer.width));
+}
+
+// What `finish` will read of a site. All the lanes' outputs are too many to stay in the caches.
+JAXRL_INLINE void fetch_outputs(const Layer& layer, Site site) {
+  const std::size_t start = static_cast<std::size_t>(site.index) * layer.width;
+  for (int i = 0; i < layer.width; i += kPiece) {
+    prefetch(layer.outputs[site.lane] + start + i);
+    if (layer.residual.data != nullptr) prefetch(layer.residual[site.lane] + start + i);
+  }
+}
+
+// For a pool or a tile, whose pieces are whole cells of `depth` channels.
+JAXRL_INLINE void fetch_cell(const Layer& layer, Site site, std::size_t piece, std::size_t depth) {
+  const auto* const source = reinterpret_cast<const float*>(layer.source[site.lane]);
+  const std::int32_t start = std::max(layer.pieces[site.index][piece], 0);
+  for (std::size_t i = 0; i < depth; i += kPiece) prefetch(source + start + i);
+}
+
 }  // namespace
 
-void compute(const Layer& layer, std::span<const Site> sites, float* sums) {
-  const Rows<float> results{sums, sites.size(), static_cast<std::size_t>(layer.width)};
+void compute(const Layer& layer, std::span<const Site> sites, float* registers) {
+  const Rows<float> results{registers, sites.size(), static_cast<std::size_t>(layer.width)};
+  for (const Site site : sites) fetch_outputs(layer, site);
   if (layer.weights != nullptr) {
     multiply(layer, sites, results);
   } else {
+    for (const Site site : sites) {
+      for (std::size_t i = 0; i < layer.pieces.size; ++i) fetch_cell(layer, site, i, layer.width);
+    }
     pool(layer, sites, results);
   }
-  run(layer, layer.after, sites, results, 0, layer.width);
-  keep(layer, sites, results);
+  finish(layer, sites, registers);
+}
+
+void compute_tiles(const Layer& layer, std::span<const Site> tiles, std::span<const Site> next,
+                   float* registers, float* room) {
+  // A site past an edge is left out, and the rows after it close up.
+  std::array<Site, std::size_t{4} * kMaxTiles> sites;
+  std::array<std::size_t, sites.size()> rows;
+  std::size_t count = 0;
+  for (std::size_t row = 0; row < 4 * tiles.size(); ++row) {
+    const Site tile = tiles[row / 4];
+    sites[count] = {tile.lane, layer.tiles[tile.index][row % 4]};
+    rows[count] = row;
+    count += sites[count].index >= 0 ? 1 : 0;
+  }
+  const std::size_t num_turns = layer.width;
+  winograd::multiply(layer, tiles, room, registers, [&](std::size_t turn) {
+    for (std::size_t i = turn; i < count; i += num_turns) fetch_outputs(layer, sites[i]);
+    // The tile to its left will mostly have read the other half of a tile's cells.
+    for (std::size_t i = turn; i < 4 * next.size(); i += num_turns) {
+      fetch_cell(layer, next[i / 4], i % 4 * 4 + 2, layer.depth);
+      fetch_cell(layer, next[i / 4], i % 4 * 4 + 3, layer.depth);
+    }
+  });
+  const std::size_t width = layer.width;
+  for (std::size_t row = 0; row < count; ++row) {
+    if (rows[row] == row) continue;
+    for (std::size_t i = 0; i < width; i += kVector) {
+      store(registers + row * width + i, load(registers + rows[row] * width + i));
+    }
+  }
+  finish(layer, {sites.data(), count}, registers);
 }
 
 }  // namespace jaxrl::network::JAXRL_ISA

@@ -1,7 +1,8 @@
 // Patches times weights, a chunk at a time, in tiles that fit the registers.
 //
 // Every sum takes its terms in the order of the patch. A term is left out where all of a tile's
-// patches hold zero, which changes no sum, and after a ReLU saves much of the work.
+// patches hold zero, which changes no sum, and after a ReLU saves much of the work. Where that is
+// quicker, a tile is one patch.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include <utility>
 
 #include "network/layer.h"
+#include "network/sparse.h"
 #include "network/vectors.h"
 
 namespace jaxrl::network::JAXRL_ISA {
@@ -66,6 +68,33 @@ inline std::uint64_t nonzero_columns(const float* patches, int num_rows) {
   return columns;
 }
 
+// Multiplies each patch by itself, unless it counts more than `most_terms` that are not zero.
+inline bool multiply_singly(const float* patches, std::uint64_t columns, int most_terms,
+                            const float* weights, Rows<float> sums) {
+  std::array<std::uint64_t, kMaxSites> terms;
+  int num_terms = 0;
+  for (std::size_t row = 0; row < sums.count; ++row) {
+    terms[row] = nonzero_terms(patches + row * kPatchStride, kChunk) & columns;
+    num_terms += std::popcount(terms[row]);
+  }
+  if (num_terms > most_terms) return false;
+
+  const int share = std::popcount(columns) / static_cast<int>(sums.count) + 1;
+  for (std::size_t panel = 0; panel < sums.size; panel += kChunk, weights += kChunk * kChunk) {
+    // Patches take turns to fetch the next panel. The next chunk may need other columns.
+    std::uint64_t ahead = sums.size > kChunk ? columns : 0;
+    for (std::size_t row = 0; row < sums.count; ++row) {
+      for (int turn = 0; turn < share && ahead != 0; ++turn, ahead &= ahead - 1) {
+        const float* const next = weights + (kChunk + std::countr_zero(ahead)) * kChunk;
+        for (int i = 0; i < kChunk; i += kPiece) prefetch(next + i);
+      }
+      multiply_row<kChunk>(patches + row * kPatchStride, terms[row], weights, sums[row] + panel,
+                           true);
+    }
+  }
+  return true;
+}
+
 // Adds to `sums` the product of one chunk, of `depth` columns, with its `weights`.
 template <int kPanel>
 void multiply_chunk(const float* patches, int depth, const float* weights, bool skips_zeros,
@@ -82,10 +111,20 @@ void multiply_chunk(const float* patches, int depth, const float* weights, bool 
   const int num_tiles = (num_rows + kRows - 1) / kRows;
   const int size = (num_rows + num_tiles - 1) / num_tiles;
   std::array<std::uint64_t, kMaxSites / kRows> terms;
+  std::uint64_t columns = 0;
+  int num_terms = 0;
   for (int t = 0; t < num_tiles; ++t) {
     const int rows = std::min(size, num_rows - t * size);
     terms[t] = ~std::uint64_t{0} >> (kChunk - depth);
     if (skips_zeros) terms[t] &= nonzero_columns(patches + t * size * kPatchStride, rows);
+    columns |= terms[t];
+    num_terms += rows * std::popcount(terms[t]);
+  }
+  // What a term costs in a tile, as a share of its cost alone, where it waits for the one before.
+  constexpr int kPercent = kVector == 16 ? 45 : 75;
+  if (kPanel == kChunk && skips_zeros &&
+      multiply_singly(patches, columns, num_terms * kPercent / 100, weights, sums)) {
+    return;
   }
 
   for (std::size_t panel = 0; panel < sums.size; panel += kPanel, weights += kChunk * kPanel) {

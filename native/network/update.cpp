@@ -1,4 +1,4 @@
-// Which sites of a layer must be computed again.
+// Which sites of a layer must be computed again. Here a tile counts as one site.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -30,17 +30,24 @@ bool mark_stale(const Layer& layer, std::size_t lane, std::uint8_t* stale) {
     return true;
   }
   for (const std::int32_t cell : cells) {
-    for (const std::int32_t site : std::span(readers[cell], readers.size)) stale[site] = 1;
+    for (std::size_t first = 0; first < readers.size; first += kReadersAtOnce) {
+      std::array<std::int32_t, kReadersAtOnce> sites;
+      std::copy_n(readers[cell] + first, sites.size(), sites.begin());
+      for (const std::int32_t site : sites) stale[site] = 1;
+    }
   }
   stale[num_sites] = 0;  // Rows of `readers` are filled up with this, which is no site.
   if (layer.residual.data == nullptr) return !cells.empty();
-  for (const std::int32_t site : changed_cells(layer.residual_changes, lane)) stale[site] = 1;
+  for (const std::int32_t site : changed_cells(layer.residual_changes, lane)) {
+    stale[layer.tiles.count > 0 ? layer.tile_of_site[site] : site] = 1;
+  }
   return true;
 }
 
 // Weights that outgrow the second-level cache are read as seldom as possible. With smaller ones,
 // it is better that the patches and sums stay in the first.
 std::size_t sites_at_once(const Layer& layer) {
+  if (layer.tiles.count > 0) return kMaxTiles;
   constexpr std::size_t kLargeWeights = std::size_t{1} << 16;
   const bool large = static_cast<std::size_t>(layer.patch_size) * layer.width > kLargeWeights;
   return large ? kMaxSites : kMaxSites / 4;
@@ -49,14 +56,34 @@ std::size_t sites_at_once(const Layer& layer) {
 }  // namespace
 
 void update(const Layer& layer) {
-  const auto compute = JAXRL_FOR_CURRENT_ISA(compute);
   const std::size_t num_sites = layer.pieces.count;
-  const std::size_t most = sites_at_once(layer);
-  Scratch scratch;
-  float* const sums = scratch.fit(most * layer.width);
   std::vector<std::uint8_t> stale(num_sites + kFlagsPerWord);
-  std::array<Site, kMaxSites + kFlagsPerWord> sites{};
+  const std::size_t most = sites_at_once(layer);
+  const bool has_tiles = layer.tiles.count > 0;
+  Scratch registers, room;
+  registers.fit(layer.num_registers * (has_tiles ? 4 : 1) * most * layer.width);
+  if (has_tiles) {
+    const std::size_t size = room_for_tiles(layer.depth);
+    std::fill_n(room.fit(size), size, 0.0F);
+  }
+
+  // Sites wait here until those after them are known too.
+  std::array<Site, 2 * kMaxSites + kFlagsPerWord> sites{};
   std::size_t count = 0;
+  const auto compute_sites = JAXRL_FOR_CURRENT_ISA(compute);
+  const auto compute_some_tiles = JAXRL_FOR_CURRENT_ISA(compute_tiles);
+  const auto compute_first = [&] {
+    const std::span now(sites.data(), std::min(most, count));
+    const std::span rest(sites.data() + now.size(), count - now.size());
+    if (has_tiles) {
+      compute_some_tiles(layer, now, rest.first(std::min(most, rest.size())), registers.data(),
+                         room.data());
+    } else {
+      compute_sites(layer, now, registers.data());
+    }
+    std::ranges::copy(rest, sites.data());
+    count = rest.size();
+  };
 
   for (std::size_t lane = 0; lane < layer.outputs.count; ++lane) {
     layer.changes[lane][0] = 0;
@@ -70,14 +97,10 @@ void update(const Layer& layer) {
         count += stale[index];
         stale[index] = 0;
       }
-      if (count >= most) {
-        compute(layer, {sites.data(), most}, sums);
-        count -= most;
-        std::copy_n(&sites[most], count, sites.data());
-      }
+      if (count >= 2 * most) compute_first();
     }
   }
-  if (count > 0) compute(layer, {sites.data(), count}, sums);
+  while (count > 0) compute_first();
 }
 
 }  // namespace jaxrl::network

@@ -43,8 +43,12 @@ T* opaque(T* pointer) {
   return pointer;
 }
 
-// Into the second-level cache.
-inline void prefetch(const void* address) { __builtin_prefetch(address, 0, 2); }
+// Into the second-level cache, or with a `kLevel` of 1 the first.
+template <int kLevel = 2>
+void prefetch(const void* address) {
+  __builtin_prefetch(address, 0, 4 - kLevel);
+  asm volatile("");  // Otherwise GCC removes any function that does nothing else.
+}
 
 inline Words bits_of(Floats floats) { return std::bit_cast<Words>(floats); }
 
@@ -58,6 +62,8 @@ inline Floats with_nan_of(Floats x, Floats y) {
 // As in JAX, a NaN on either side gives NaN.
 inline Floats max(Floats x, Floats y) { return with_nan_of(x < y ? y : x, y); }
 inline Floats min(Floats x, Floats y) { return with_nan_of(x > y ? y : x, y); }
+
+inline Floats relu(Floats x) { return x < 0.0F ? Floats{} : x; }
 
 inline Floats as_floats(const float* from) { return load(from); }
 

@@ -10,6 +10,7 @@ namespace jaxrl::network {
 template <typename T, typename Buffer>
 Rows<T> rows_of(const Buffer& buffer) {
   const auto count = static_cast<std::size_t>(buffer.dimensions()[0]);
+  if (count == 0) return {};
   return {static_cast<T*>(buffer.untyped_data()), count, buffer.size_bytes() / sizeof(T) / count};
 }
 

@@ -38,17 +38,21 @@ ffi::Error watch_call(ffi::AnyBuffer before, ffi::AnyBuffer /*previous*/, ffi::A
   return ffi::Error::Success();
 }
 
+// `bias` is where the ending's starts among the operands, or -1.
 ffi::Error layer_call(Activations kept, Table /*previous*/, ffi::AnyBuffer source,
                       Table source_changes, ffi::AnyBuffer residual, Table residual_changes,
-                      Table readers, Table pieces, ffi::BufferR4<ffi::F32> weights,
-                      ffi::BufferR0<ffi::PRED> finite, ffi::BufferR1<ffi::F32> operands,
-                      ffi::Result<Activations> outputs, ffi::Result<Table> changes,
-                      std::int32_t patch_size, std::int32_t width, Integers columns,
-                      Integers before, Integers after) {
+                      Table readers, Table pieces, Table tiles, Table tile_of_site,
+                      ffi::BufferR4<ffi::F32> weights, ffi::BufferR0<ffi::PRED> finite,
+                      ffi::BufferR1<ffi::F32> operands, ffi::Result<Activations> outputs,
+                      ffi::Result<Table> changes, std::int32_t patch_size,
+                      std::int32_t num_channels, Integers columns, Integers before, Integers after,
+                      std::int32_t num_registers, std::int32_t bias, bool adds_residual,
+                      bool has_relu) {
   if (kept.untyped_data() != outputs->untyped_data()) return ffi::Error::Internal("not aliased");
-  const bool has_residual = std::ranges::any_of(operations_of(after), [](Operation operation) {
-    return static_cast<Code>(operation.code) == Code::add_residual;
-  });
+  const bool has_residual =
+      adds_residual || std::ranges::any_of(operations_of(after), [](const Operation& operation) {
+        return static_cast<Code>(operation.code) == Code::add_residual;
+      });
   const Layer layer{
       .source = rows_of<const std::byte>(source),
       .source_is_bytes = source.element_type() == ffi::U8,
@@ -57,12 +61,18 @@ ffi::Error layer_call(Activations kept, Table /*previous*/, ffi::AnyBuffer sourc
       .patch_size = patch_size,
       .pieces = rows_of<const std::int32_t>(pieces),
       .columns = {columns.begin(), columns.size()},
+      .tiles = rows_of<const std::int32_t>(tiles),
+      .tile_of_site = tile_of_site.typed_data(),
+      .depth = static_cast<std::size_t>(weights.dimensions()[2]),
       .weights = weights.element_count() > 0 ? weights.typed_data() : nullptr,
-      .width = width,
+      .num_channels = num_channels,
+      .width = (num_channels + kPiece - 1) / kPiece * kPiece,
       .panel = static_cast<int>(weights.dimensions()[3]),
       .skips_zeros = *finite.typed_data(),
       .before = operations_of(before),
       .after = operations_of(after),
+      .ending = {bias < 0 ? nullptr : operands.typed_data() + bias, adds_residual, has_relu},
+      .num_registers = num_registers,
       .operands = operands.typed_data(),
       .residual = has_residual ? rows_of<const float>(residual) : Rows<const float>{},
       .residual_changes = rows_of<std::int32_t>(residual_changes),
@@ -92,16 +102,22 @@ XLA_FFI_DEFINE_HANDLER(layer_handler, layer_call,
                            .Arg<Table>()
                            .Arg<Table>()
                            .Arg<Table>()
+                           .Arg<Table>()
+                           .Arg<Table>()
                            .Arg<ffi::BufferR4<ffi::F32>>()
                            .Arg<ffi::BufferR0<ffi::PRED>>()
                            .Arg<ffi::BufferR1<ffi::F32>>()
                            .Ret<Activations>()
                            .Ret<Table>()
                            .Attr<std::int32_t>("patch_size")
-                           .Attr<std::int32_t>("width")
+                           .Attr<std::int32_t>("num_channels")
                            .Attr<Integers>("columns")
                            .Attr<Integers>("before")
-                           .Attr<Integers>("after"));
+                           .Attr<Integers>("after")
+                           .Attr<std::int32_t>("num_registers")
+                           .Attr<std::int32_t>("bias")
+                           .Attr<bool>("adds_residual")
+                           .Attr<bool>("has_relu"));
 
 }  // namespace
 }  // namespace jaxrl::network

@@ -1,8 +1,11 @@
+import re
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.special
 
 from jaxrl import native
 from jaxrl.agents.networks.actor_critic import ActorCritic
@@ -11,7 +14,7 @@ from jaxrl.agents.networks.heads import PolicyAndValue, QNetwork
 from jaxrl.agents.networks.recurrent import ConvGru
 from jaxrl.agents.networks.small import Small
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes
-from jaxrl.rollout.reuse import with_reuse
+from jaxrl.rollout.reuse import winograd, with_reuse
 from tests import toys
 from tests.instruction_sets import each_isa
 
@@ -32,8 +35,11 @@ def changing_pictures(shape, steps=12, lanes=LANES):
             pictures[rng.integers(lanes)] = rng.integers(256, size=shape)
 
 
-def check(forward, params, shape, *rest, left_to_xla=0):
-    """The kernel gives what XLA does, while lanes sit out some steps and must catch up."""
+def check(forward, params, shape, *rest, left_to_xla=0, inputs=None):
+    """The kernel gives what XLA does, while lanes sit out some steps and must catch up.
+
+    `inputs` is how many arrays must come from XLA to the kernel, counting the pictures.
+    """
     rng, pictures = np.random.default_rng(2), list(changing_pictures(shape))
     network = with_reuse(forward, params, pictures[0], *rest)
     weights, whole = network.prepare(params), jax.jit(forward)
@@ -41,6 +47,7 @@ def check(forward, params, shape, *rest, left_to_xla=0):
     traced = jax.jit(network.apply, donate_argnums=1).trace(*arguments)
     text, apply = str(traced.jaxpr), traced.lower().compile()
     assert text.count("dot_general") + text.count("conv_general_dilated") == left_to_xla
+    assert inputs in (None, text.count("jaxrl_network_watch"))
     wanted = [jax.tree.leaves(whole(params, each, *rest)) for each in pictures]
     assert not np.allclose(wanted[0][0], wanted[-1][0], atol=1e-3)
     for _ in each_isa():
@@ -93,12 +100,73 @@ def as_torch_does(params, pixels):
     x = conv(pixels / 255 - 0.5, first, (2, 1), [(2, 0), (1, 1)])
     x = nn.relu(gain[:, None, None] * x + bias[:, None, None])
     x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 2, 3), (1, 1, 2, 2), "SAME")
-    x = nn.gelu(conv(nn.leaky_relu(x - 0.1), second))
+    x = nn.softplus(conv(nn.leaky_relu(x - 0.1), second))
     return jax.jit(lambda x: jnp.einsum("bi,oi->bo", x.reshape(len(x), -1), dense))(x)
 
 
 def test_a_network_written_another_way():
-    check(as_torch_does, seeded((5, 3, 3, 4), 5, 5, (17, 5, 2, 2), (4, 17 * 3 * 5)), (3, 15, 13))
+    params = seeded((5, 3, 3, 4), 5, 5, (17, 5, 2, 2), (4, 17 * 3 * 5))
+    check(as_torch_does, params, (3, 15, 13), inputs=2)
+
+
+def last_axis_norm(x, gain):
+    mean, var = x.mean(-1, keepdims=True), x.var(-1, keepdims=True)
+    return (x - mean) / jnp.sqrt(var + 0.1) * gain
+
+
+class Modern(nn.Module):
+    """Norms and activations in several spellings: after a layer, and before a residual block."""
+
+    @nn.compact
+    def __call__(self, pixels, carry=()):
+        x = nn.relu(nn.LayerNorm(0.1)(nn.Conv(20, (4, 4), 2)(jnp.moveaxis(pixels, 1, -1) / 255)))
+        x = nn.gelu(nn.Conv(16, (2, 2))(x))
+        inner = nn.Conv(32, (3, 3))(nn.gelu(nn.RMSNorm(0.1)(x), approximate=False))
+        x = x + nn.Conv(16, (3, 3))(nn.leaky_relu(inner, 0.2))
+        x = nn.max_pool(nn.silu(x), (2, 2), (2, 2)) + nn.max_pool(x, (2, 2), (2, 2))
+        x = nn.tanh(nn.LayerNorm(0.1, use_fast_variance=False)(nn.Dense(70)(x.reshape(len(x), -1))))
+        return nn.Dense(3)(jnp.where(x < 0.1, 0.5, 2.0) * nn.hard_swish(x) * (x - 0.1))
+
+    def initial_carry(self, size):
+        return ()
+
+
+def test_norms_and_activations_stay_in_the_kernel():
+    check(Modern().apply, toys.random_params(Modern(), (3, 16, 12)), (3, 16, 12), inputs=1)
+
+
+def norms_over(axes):
+    def forward(params, pixels):
+        first, gain, second, dense = params
+        x = conv(pixels / 255, first)  # Of 6 channels, rows and columns.
+        x = nn.relu(last_axis_norm(x.transpose(axes), gain)).transpose(np.argsort(axes))
+        x = jnp.moveaxis(conv(x, second), 1, -1)
+        x = x.mean(-1, keepdims=True) * gain[:5] - jnp.abs(x)
+        return (x.sum(-1, keepdims=True) + gain[:5]).reshape(len(x), -1) @ dense
+
+    return forward
+
+
+@pytest.mark.parametrize(("axes", "inputs"), [((0, 2, 3, 1), 1), ((0, 1, 2, 3), 2)])
+def test_a_norm_is_the_kernels_only_if_it_is_over_the_channels(axes, inputs):
+    params = seeded((6, 2, 2, 2), 6, (5, 6, 2, 2), (125, 3))
+    check(norms_over(axes), params, (2, 7, 7), inputs=inputs)
+
+
+def three_by_threes(params, pixels):
+    """Odd and even sides, uneven padding, and channels that are no multiple of 16."""
+    x = conv(pixels / 255, params[0], padding="SAME")
+    x = x + conv(nn.relu(x), params[1], padding="SAME")
+    x = nn.relu(conv(x, params[2], padding=[(2, 0), (0, 0)]))
+    return conv(x, params[3], padding="SAME")
+
+
+def test_3x3_convolutions_go_by_tiles_where_that_saves_work(monkeypatch):
+    found, tiles_of = [], winograd.tiles_of
+    monkeypatch.setattr(winograd, "tiles_of", lambda x: found.append(tiles_of(x)) or found[-1])
+    params = seeded((48, 2, 3, 3), (48, 48, 3, 3), (21, 48, 3, 3), (3, 21, 3, 3))
+    check(three_by_threes, [each / 3 for each in params], (2, 11, 14), inputs=1)
+    assert sorted(len(tiles.sites) for tiles in found if tiles) == [6 * 6, 6 * 7]
 
 
 @jax.jit
@@ -133,8 +201,19 @@ def compiled(forward, params, pictures):
     return network, jax.jit(network.apply, donate_argnums=1)
 
 
-def test_no_bit_depends_on_earlier_pictures_the_batch_or_the_width_of_vectors():
-    shape, lanes, module = (4, 44, 44), 100, ActorCritic(Nature(1088, (32, 64, 64)), 3, 2)
+@pytest.mark.parametrize(
+    ("shape", "lanes", "encoder"),
+    [
+        ((4, 44, 44), 100, Nature(1088, (32, 64, 64))),
+        ((2, 22, 24), 10, Impala(16, (16,), 1)),
+        ((4, 24, 24), 10, Small(40)),
+    ],
+    ids=["nature", "tiles", "norm"],
+)
+def test_no_bit_depends_on_earlier_pictures_the_batch_or_the_width_of_vectors(
+    shape, lanes, encoder
+):
+    module = ActorCritic(encoder, 3, 2)
     params, pictures = toys.random_params(module, shape), list(changing_pictures(shape, 5, lanes))
     many, apply_many = compiled(module.apply, params, pictures[0])
     one, apply_one = compiled(module.apply, params, pictures[0][:1])
@@ -171,6 +250,30 @@ def test_elu_is_as_exact_as_float32_allows_and_nan_is_not_hidden():
         (elus, relus), _ = apply(network.prepare(one), network.new_cache(), EVERY_LANE[:1], x)
         np.testing.assert_allclose(elus, np.where(x > 0, x, np.expm1(x.astype("d"))), rtol=3e-7)
         np.testing.assert_array_equal(relus, np.maximum(x, 0))
+
+
+def test_other_functions_are_nearly_as_exact():
+    sizes = np.geomspace(1e-8, 200, 999)
+    x = np.concatenate([-sizes, sizes, [0, np.inf, -np.inf, np.nan]]).astype("f").reshape(1, -1, 1)
+    exact = {
+        jnp.exp: np.exp,
+        jnp.tanh: np.tanh,
+        jax.lax.logistic: scipy.special.expit,
+        jax.lax.erf: scipy.special.erf,
+        jax.lax.erfc: scipy.special.erfc,
+        jax.lax.rsqrt: lambda x: 1 / np.sqrt(x),
+    }
+    one = np.ones((1, 1), np.float32)
+    network, apply = compiled(lambda w, x: [function(x @ w) for function in exact], one, x)
+    arguments = network.prepare(one), network.new_cache(), EVERY_LANE[:1], x
+    assert not re.search("exp|tanh|logistic|erf|sqrt", str(apply.trace(*arguments).jaxpr))
+    for _ in each_isa():
+        found, _ = apply(network.prepare(one), network.new_cache(), EVERY_LANE[:1], x)
+        for values, (function, oracle) in zip(found, exact.items(), strict=True):
+            with np.errstate(all="ignore"):
+                wanted = oracle(x.astype("d")).astype("f")
+            least = 1e-9 if function is jax.lax.erfc else 2e-38
+            np.testing.assert_allclose(values, wanted, rtol=1e-6, atol=least)
 
 
 @pytest.mark.parametrize("broken", ["pixel", "weight", "bound"])

@@ -10,10 +10,12 @@ import numpy as np
 from jaxrl import native
 from jaxrl.lanes import aligned_zeros
 from jaxrl.rollout.jaxprs import Atom
-from jaxrl.rollout.reuse.layers import PADDING, PIECE, Input, Layer, Operation, round_up
+from jaxrl.rollout.reuse import winograd
+from jaxrl.rollout.reuse.layers import PADDING, PIECE, Input, Layer, round_up
+from jaxrl.rollout.reuse.programs import Program
 
 _CHUNK = _LINE_BYTES = 64
-_CODES = ("add", "subtract", "multiply", "divide", "max", "min", "elu", "add_residual")
+_READERS_AT_ONCE = 4
 
 
 class Updated(NamedTuple):
@@ -44,8 +46,12 @@ def outputs_of(layer: Layer, buffer: jax.Array) -> jax.Array:
 class CompiledLayer:
     def __init__(self, layer: Layer) -> None:
         self._layer, patches = layer, layer.patches
-        if layer.kernel is None:
-            self._order = np.arange(patches.shape[1])
+        self._tiles = winograd.tiles_of(layer)
+        self._order = np.arange(patches.shape[1])
+        if self._tiles is not None:
+            patches = self._tiles.patches.reshape(len(self._tiles.sites), -1)
+            columns = np.arange(0, patches.shape[1], self._tiles.patches.shape[2])
+        elif layer.kernel is None:
             columns = self._order[:: layer.shape[-1]]
         else:
             # In the order of the source, a patch is a few long runs.
@@ -54,38 +60,31 @@ class CompiledLayer:
             patches = np.take(patches, self._order, axis=1)
             columns = _first_columns(patches)
         pieces = patches[:, columns]
-        pieces = np.where(pieces == PADDING, buffer_size(layer.source) - 2 * PIECE, pieces)
-        self.tables = _readers(patches, layer.source), pieces.astype(np.int32)
+        if self._tiles is None:
+            pieces = np.where(pieces == PADDING, buffer_size(layer.source) - 2 * PIECE, pieces)
+            of_tiles = (np.zeros((0, 0), np.int32),) * 2
+        else:
+            of_tiles = self._tiles.sites, self._tiles.of_site
+        self.tables = _readers(patches, layer.source), pieces.astype(np.int32), *of_tiles
 
-        tables = [
-            *(_operand_table(each, self._order) for each in layer.before),
-            *(_operand_table(each, np.arange(layer.shape[-1])) for each in layer.after),
-        ]
-        self._operands = list(zip(layer.before + layer.after, tables, strict=True))
-        starts = np.cumsum([0, *(table.size for table in tables)])
-        rows = [
-            (_CODES.index(operation.code), start, table.shape[1] if len(table) > 1 else 0)
-            for (operation, table), start in zip(self._operands, starts, strict=False)
-        ]
+        self._program = Program(layer, self._order)
         self._attributes = {
             "patch_size": np.int32(patches.shape[1]),
-            "width": np.int32(layer.cell_size),
+            "num_channels": np.int32(layer.shape[-1]),
             "columns": columns.astype(np.int32),
-            "before": np.array(rows[: len(layer.before)], np.int32).ravel(),
-            "after": np.array(rows[len(layer.before) :], np.int32).ravel(),
+            **self._program.attributes,
         }
 
     def pack(self, value_of: Callable[[Atom], Any]) -> tuple[Any, ...]:
         """The layer's weights, whether they are finite, and its operands, for the kernel."""
-        operands = [np.zeros(0, np.float32)]
-        for (_, operand, _), table in self._operands:
-            values = operand if isinstance(operand, np.ndarray) else value_of(operand)
-            operands.append(np.asarray(values, np.float32).ravel()[table.ravel()])
         layer, weights = self._layer, np.zeros((0, 0, 0, 0), np.float32)
         if layer.kernel is not None:
             kernel = np.asarray(value_of(layer.kernel)).transpose(layer.kernel_axes)
-            weights = _panels(kernel.reshape(-1, layer.shape[-1]), self._order, layer.cell_size)
-        return weights, np.isfinite(weights).all(), np.concatenate(operands)
+            if self._tiles is None:
+                weights = _panels(kernel.reshape(-1, layer.shape[-1]), self._order, layer.cell_size)
+            else:
+                weights = winograd.matrices(kernel, layer.cell_size)
+        return weights, np.isfinite(weights).all(), self._program.operands(value_of)
 
     def update(
         self, kept: jax.Array, previous: jax.Array, source: Updated, residual: Updated, arrays: Any
@@ -130,19 +129,10 @@ def _readers(patches: np.ndarray, source: Input | Layer) -> np.ndarray:
     pairs = np.sort((cells * np.int64(num_sites) + np.arange(num_sites)[:, None])[cells >= 0])
     cell, site = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], num_sites)
     place = np.arange(len(cell)) - np.searchsorted(cell, cell)
-    readers = np.full((_num_cells(source), place.max(initial=0) + 1), num_sites, np.int32)
+    most = round_up(place.max(initial=0) + 1, _READERS_AT_ONCE)
+    readers = np.full((_num_cells(source), most), num_sites, np.int32)
     readers[cell, place] = site
     return readers
-
-
-def _operand_table(operation: Operation, columns: np.ndarray) -> np.ndarray:
-    """Positions in the operand: a row for each site, or one row if they are all alike."""
-    positions, width = operation.positions, round_up(len(columns), PIECE)
-    if positions is None:
-        return np.zeros((1, width), np.int32)
-    if (positions == positions[0]).all():
-        positions = positions[:1]
-    return np.take(positions, np.resize(columns, width), axis=1)
 
 
 def _panels(matrix: np.ndarray, order: np.ndarray, width: int) -> np.ndarray:

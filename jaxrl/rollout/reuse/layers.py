@@ -13,6 +13,13 @@ from jaxrl.rollout.jaxprs import Atom
 
 PIECE = 16  # As in native/network/layer.h.
 PADDING = -1  # The position of a zero outside the picture.
+OPERAND = 0  # Among an operation's inputs, its operand.
+# In the order of native/network/layer.h.
+CODES = (
+    *("add", "sub", "mul", "div", "max", "min", "gt", "ge", "select_n", "copy", "neg", "abs"),
+    *("sqrt", "rsqrt", "exp", "elu", "logistic", "tanh", "erf", "erfc", "reduce_sum"),
+    "add_residual",
+)
 
 
 def round_up(size: int, multiple: int) -> int:
@@ -20,11 +27,27 @@ def round_up(size: int, multiple: int) -> int:
 
 
 class Operation(NamedTuple):
-    """x = code(x, operand[positions]) for each number x, with the operand flattened."""
+    """One step of a program. By default, x = code(x, operand[positions]) for each number x."""
 
     code: str
-    operand: Atom | np.ndarray  # A variable that depends on the weights alone, or a constant.
+    # A variable that depends on the weights alone, or a constant. It is read flattened.
+    operand: Atom | np.ndarray = np.zeros((), np.float32)
     positions: np.ndarray | None = None  # None if the operand is one number.
+    # Each is OPERAND, or how many steps back it was computed. The start is before the first step.
+    inputs: tuple[int, ...] = (1, OPERAND)
+    per_site: bool = False  # Whether it gives one number for all the channels of a site.
+
+    @property
+    def is_chained(self) -> bool:
+        return self.inputs == (1, OPERAND) and not self.per_site
+
+    @property
+    def has_zero_operand(self) -> bool:
+        return isinstance(self.operand, np.ndarray) and not self.operand.any()
+
+    @property
+    def is_relu(self) -> bool:
+        return self.code == "max" and self.is_chained and self.has_zero_operand
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,6 +80,7 @@ class Layer:
     before: tuple[Operation, ...] = ()  # Their positions are [sites, patch size].
     after: tuple[Operation, ...] = ()  # Their positions are [sites, channels].
     residual: "Layer | None" = None  # What the operation add_residual adds.
+    is_3x3: bool = False  # Whether it is a convolution with that window, and a stride of 1.
 
     dtype = np.dtype("float32")
 

@@ -16,17 +16,11 @@ import numpy as np
 from jax.extend import core
 
 from jaxrl.rollout.jaxprs import Atom, Equation, variables
+from jaxrl.rollout.reuse import formulas
+from jaxrl.rollout.reuse.formulas import Constant, Formula
 from jaxrl.rollout.reuse.layers import PADDING, Input, Layer, Operation
 
-_CODES = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "div": "divide",
-    "max": "max",
-    "min": "min",
-}
-_IDENTITIES = {("add", 0.0), ("subtract", 0.0), ("multiply", 1.0)}
+_WITH_OPERAND = ("add", "sub", "mul", "div", "max", "min")  # Those that a patch can be given.
 _MAX_PATCH_NUMBERS = 2**24  # In all of a layer's patches. Its tables are made from them.
 
 
@@ -58,51 +52,76 @@ def find_layers(
     results: Sequence[Atom],
     observations: Atom,
     fixed: set[Atom],
+    once: Sequence[Equation],
 ) -> dict[Atom, Layer]:
-    """The variables that a layer can compute. Those in `fixed` depend on the weights alone."""
+    """The variables that a layer can compute.
+
+    Those in `fixed` depend on the weights alone, and `once` has the equations that make them.
+    """
     uses = variables([*results, *(atom for each in equations for atom in each.invars)])
-    matcher = _Matcher(observations, fixed, collections.Counter(uses))
+    matcher = _Matcher(observations, fixed, _spread(once), collections.Counter(uses))
     for equation in equations:
         matcher.match(equation)
     return matcher.layers
 
 
+def _spread(equations: Sequence[Equation]) -> dict[Atom, Atom]:
+    """For each array that only repeats one number, that number."""
+    numbers: dict[Atom, Atom] = {}
+    for equation in equations:
+        if equation.primitive.name in ("broadcast_in_dim", "reshape"):
+            (x, *_), (result,) = equation.invars, equation.outvars
+            if x.aval.size == 1:
+                numbers[result] = x
+            elif not isinstance(x, core.Literal) and x in numbers:
+                numbers[result] = numbers[x]
+    return numbers
+
+
 class _Matcher:
-    def __init__(self, observations: Atom, fixed: set[Atom], uses: dict[Atom, int]) -> None:
+    def __init__(
+        self, observations: Atom, fixed: set[Atom], spread: dict[Atom, Atom], uses: dict[Atom, int]
+    ) -> None:
         self.layers: dict[Atom, Layer] = {}
         self._views: dict[Atom, View] = {}
+        self._formulas: dict[Atom, Formula] = {}
+        self._spread = spread
         self._fixed, self._uses, self._num_lanes = fixed, uses, observations.aval.shape[0]
         self._view(observations)
 
     def match(self, equation: Equation) -> None:
         if len(equation.outvars) != 1 or all(map(self._is_fixed, equation.invars)):
             return
-        name, result = equation.primitive.name, equation.outvars[0]
-        if not self._fits(result):
-            return
-        found: View | Layer | None
-        if name in ("dot_general", "conv_general_dilated"):
-            found = self._product(equation)
-        elif name == "reduce_window_max":
-            found = self._pool(equation)
-        elif name in _CODES or is_elu(equation):
-            found = self._pointwise(equation)
-        else:
-            found = self._rearranged(equation)
+        name = "elu" if is_elu(equation) else equation.primitive.name
+        result = equation.outvars[0]
+        found: View | Layer | None = None
+        if self._fits(result, ("float32", "bool")) and (formula := self._formula(name, equation)):
+            self._formulas[result] = formula
+            found = self._extended(result, formula)
+        if found is None and self._fits(result):
+            if name in ("dot_general", "conv_general_dilated"):
+                found = self._product(equation)
+            elif name == "reduce_window_max":
+                found = self._pool(equation)
+            elif name in _WITH_OPERAND or name == "elu":
+                found = self._pointwise(name, equation)
+            elif (view := self._followed(equation.invars[0])) and (move := self._move(equation)):
+                found = view.moved(move)
         if isinstance(found, Layer):
             self.layers[result], self._views[result] = found, View(found, found.positions())
+            self._formulas[result] = Formula(result, found, found.positions())
         elif found is not None:
             self._views[result] = found
 
     def _is_fixed(self, atom: Atom) -> bool:
         return isinstance(atom, core.Literal) or atom in self._fixed
 
-    def _fits(self, atom: Atom) -> bool:
-        """Whether it holds bytes or floats, and its first axis divides among the lanes."""
+    def _fits(self, atom: Atom, dtypes: tuple[str, ...] = ("uint8", "float32")) -> bool:
+        """Whether it has one of these types, and its first axis divides among the lanes."""
         shape = getattr(atom.aval, "shape", ())
         if not shape or 0 in shape or shape[0] % self._num_lanes:
             return False
-        return str(atom.aval.dtype) in ("uint8", "float32")
+        return str(atom.aval.dtype) in dtypes
 
     def _lane_shape(self, atom: Atom) -> tuple[int, ...]:
         return (atom.aval.shape[0] // self._num_lanes, *atom.aval.shape[1:])
@@ -111,59 +130,104 @@ class _Matcher:
         return None if self._is_fixed(atom) else self._views.get(atom)
 
     def _view(self, atom: Atom) -> View | None:
-        """Its view, which is of a new input if it has not been followed."""
+        """Its view, which is of a new layer or input if it has not been followed."""
         if self._is_fixed(atom) or not self._fits(atom):
             return None
         if atom not in self._views:
             shape = self._lane_shape(atom)
             positions = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-            self._views[atom] = View(Input(atom, positions.size), positions)
+            self._views[atom] = self._computed(atom) or View(Input(atom, positions.size), positions)
         return self._views[atom]
 
-    def _rearranged(self, equation: Equation) -> View | None:
-        name, params, x = equation.primitive.name, equation.params, equation.invars[0]
-        view, result = self._followed(x), equation.outvars[0]
-        if view is None:
-            return None
-        if name == "stop_gradient" or (name == "convert_element_type" and _is_float(result)):
-            return view
+    def _move(self, equation: Equation) -> Callable[[np.ndarray], np.ndarray] | None:
+        """What it does to the positions of its input, if it only rearranges each lane's numbers."""
+        name, params = equation.primitive.name, equation.params
+        x, result = equation.invars[0], equation.outvars[0]
+        converts = name == "convert_element_type" and _is_float(result)
+        if name in ("stop_gradient", "copy") or converts:
+            return lambda each: each
         keeps_order = name == "reshape" and params["dimensions"] is None
         if keeps_order or (name in ("squeeze", "broadcast_in_dim") and _only_adds_ones(equation)):
-            return view.moved(lambda each: each.reshape(self._lane_shape(result)))
+            return lambda each: each.reshape(self._lane_shape(result))
         if name == "transpose" and params["permutation"][0] == 0:
-            return view.moved(lambda each: each.transpose(params["permutation"]))
+            return lambda each: each.transpose(params["permutation"])
         if name == "slice" and result.aval.shape[0] == x.aval.shape[0]:
             steps = params["strides"] or [1] * x.aval.ndim
             cuts = tuple(map(slice, params["start_indices"], params["limit_indices"], steps))
-            return view.moved(lambda each: each[cuts])
+            return lambda each: each[cuts]
         return None
 
-    def _pointwise(self, equation: Equation) -> View | Layer | None:
-        code, (x, *others) = _CODES.get(equation.primitive.name, "elu"), equation.invars
-        result = equation.outvars[0]
-        if code == "elu":
-            operation = Operation(code, np.array(1.0, np.float32))
-        else:
+    def _constant(self, atom: Atom, result: Atom) -> Constant | None:
+        """A fixed input of the equation that gives `result`, unless it differs between lanes."""
+        if not isinstance(atom, core.Literal):
+            atom = self._spread.get(atom, atom)
+        if atom.aval.shape == () and isinstance(atom, core.Literal):
+            return Constant(np.array(atom.val, np.float32), None)
+        if atom.aval.size == 1:
+            return Constant(atom, None)
+        if atom.aval.shape[0] != 1:
+            return None
+        positions = np.arange(atom.aval.size, dtype=np.int32).reshape(atom.aval.shape)
+        return Constant(atom, np.broadcast_to(positions, self._lane_shape(result)))
+
+    def _formula(self, name: str, equation: Equation) -> Formula | None:
+        result, inputs = equation.outvars[0], []
+        for atom in equation.invars:
+            found = None if self._is_fixed(atom) else self._formulas.get(atom)
+            if found is None and not self._is_fixed(atom):
+                return None
+            inputs.append(found)
+        if (move := self._move(equation)) and name != "slice":
+            return inputs[0] and inputs[0].moved(equation, move)
+        if name == "reduce_sum":
+            return inputs[0] and formulas.summed(equation, inputs[0])
+        if name not in formulas.PRIMITIVES:
+            return None
+        arguments = []
+        for atom, formula in zip(equation.invars, inputs, strict=True):
+            argument = formula or self._constant(atom, result)
+            if argument is None or (formula and atom.aval.shape[0] != result.aval.shape[0]):
+                return None
+            arguments.append(argument)
+        return formulas.combined(equation, name, arguments, self._lane_shape(result))
+
+    def _extended(self, result: Atom, formula: Formula) -> Layer | None:
+        """The formula's layer with the formula after it, if `result` can take that one's place."""
+        layer = formula.layer
+        if not _is_float(result) or formula.per_site or not formula.is_alone(self._uses):
+            return None
+        if not np.array_equal(formula.positions, layer.positions()):
+            return None
+        return dataclasses.replace(layer, after=layer.after + formula.operations())
+
+    def _computed(self, atom: Atom) -> View | None:
+        """The view of a layer that computes the formula of `atom`, if it has one."""
+        formula = self._formulas.get(atom)
+        if formula is None or formula.per_site:
+            return None
+        layer = formula.layer
+        if not formula.is_alone(self._uses):  # A pool of one site each copies the layer.
+            layer = Layer(layer, layer.by_site(layer.positions()), layer.shape, layer.axes)
+        layer = dataclasses.replace(layer, after=layer.after + formula.operations())
+        return View(layer, formula.positions)
+
+    def _pointwise(self, code: str, equation: Equation) -> View | Layer | None:
+        (x, *others), result = equation.invars, equation.outvars[0]
+        operations = [Operation(code)]
+        if others:
             (y,) = others
-            if self._is_fixed(x) and code not in ("subtract", "divide"):
+            if self._is_fixed(x) and code not in ("sub", "div"):
                 x, y = y, x
             if not self._is_fixed(y):
                 return (self._residual(x, y) or self._residual(y, x)) if code == "add" else None
-            if y.aval.shape and y.aval.shape[0] != 1:
+            if (constant := self._constant(y, result)) is None:
                 return None
-            operation = _operation(code, y, self._lane_shape(result))
+            simple = formulas.simplified(code, constant)
+            operations = [Operation(simple[0], *simple[1])] if simple else []
         view = self._followed(x)
         if view is None or x.aval.shape != result.aval.shape or not _is_float(x, result):
             return None
-
-        constant = float(operation.operand) if isinstance(operation.operand, np.ndarray) else None
-        operations: tuple[Operation, ...]
-        operations = () if (operation.code, constant) in _IDENTITIES else (operation,)
-        if x not in self.layers or self._uses[x] > 1:
-            return view._replace(pending=view.pending + operations)
-        layer = self.layers[x]
-        operations = view._replace(pending=operations).moved(layer.by_site).pending
-        return dataclasses.replace(layer, after=layer.after + operations)
+        return view._replace(pending=(*view.pending, *operations))
 
     def _residual(self, x: Atom, y: Atom) -> Layer | None:
         if self._is_fixed(x) or self._is_fixed(y) or not {x, y} <= self.layers.keys():
@@ -172,8 +236,8 @@ class _Matcher:
         alike = (layer.shape, layer.axes) == (other.shape, other.axes)
         if not alike or layer.residual or self._uses[x] > 1:
             return None
-        add = Operation("add_residual", np.array(0.0, np.float32))
-        return dataclasses.replace(layer, after=(*layer.after, add), residual=other)
+        after = (*layer.after, Operation("add_residual"))
+        return dataclasses.replace(layer, after=after, residual=other)
 
     def _product(self, equation: Equation) -> Layer | None:
         (x, kernel), result = equation.invars, equation.outvars[0]
@@ -190,12 +254,15 @@ class _Matcher:
         source, patches, before = view.moved(lambda each: form.cut(each).reshape(num_sites, -1))
         if not all(map(_keeps_zero, before)) and (patches == PADDING).any():
             inside = (patches != PADDING).astype(np.int32)
-            before += (Operation("multiply", np.array([0, 1], np.float32), inside),)
+            before += (Operation("mul", np.array([0, 1], np.float32), inside),)
         axes = tuple(np.argsort(form.result_axes).tolist())
-        return Layer(source, patches, shape, axes, kernel, form.kernel_axes, before)
+        return Layer(
+            source, patches, shape, axes, kernel, form.kernel_axes, before, is_3x3=form.is_3x3
+        )
 
     def _pool(self, equation: Equation) -> Layer | None:
-        view, params = self._followed(equation.invars[0]), equation.params
+        (x,), params = equation.invars, equation.params
+        view = self._followed(x) or self._computed(x)
         if view is None or view.pending or not isinstance(view.source, Layer):
             return None
         sizes, strides = params["window_dimensions"], params["window_strides"]
@@ -224,6 +291,7 @@ class _Form(NamedTuple):
     cut: Callable[[np.ndarray], np.ndarray]  # From its input to [*sites, *patch].
     kernel_axes: tuple[int, ...]  # The order [*patch, channels].
     result_axes: tuple[int, ...]  # The order [*sites, channels].
+    is_3x3: bool = False
 
 
 def _dense(equation: Equation) -> _Form | None:
@@ -255,6 +323,7 @@ def _convolution(equation: Equation) -> _Form | None:
         cut,
         (*kernel_axes[2:], kernel_axes[1], kernel_axes[0]),
         (0, *result_axes[2:], result_axes[1]),
+        sizes == [3, 3] and set(params["window_strides"]) == {1},
     )
 
 
@@ -266,21 +335,8 @@ def _windows(x: np.ndarray, sizes: Sequence[int], strides: Sequence[int]) -> np.
     return np.moveaxis(windows, x.ndim - 1, -1)
 
 
-def _operation(code: str, operand: Atom, shape: tuple[int, ...]) -> Operation:
-    if operand.aval.shape == () and isinstance(operand, core.Literal):
-        value = np.array(operand.val, np.float32)
-        if code == "divide" and value != 0:  # As XLA does.
-            return Operation("multiply", np.array(1 / value, np.float32))
-        return Operation(code, value)
-    if operand.aval.size == 1:
-        return Operation(code, operand)
-    positions = np.arange(operand.aval.size, dtype=np.int32).reshape(operand.aval.shape)
-    return Operation(code, operand, np.broadcast_to(positions, shape))
-
-
 def _keeps_zero(operation: Operation) -> bool:
-    is_zero = isinstance(operation.operand, np.ndarray) and not operation.operand.any()
-    return is_zero or operation.code in ("multiply", "divide", "elu")
+    return operation.has_zero_operand or operation.code in ("mul", "div", "elu")
 
 
 def _only_adds_ones(equation: Equation) -> bool:

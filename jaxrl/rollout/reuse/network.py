@@ -45,7 +45,9 @@ class ReusingNetwork:
             else:
                 once.append(equation)
                 fixed.update(equation.outvars)
-        found = native.extension() and find_layers(always, self._results, self._inputs[0], fixed)
+        found = native.extension() and find_layers(
+            always, self._results, self._inputs[0], fixed, once
+        )
         self._layers: dict[Atom, Layer] = found or {}
         self._equations, self._nodes = self._schedule(always)
         self._compiled = {x: kernel.CompiledLayer(x) for x in self._nodes if isinstance(x, Layer)}
