@@ -89,6 +89,11 @@ class GymSpec(EnvSpec):
         return gym_facts.facts(self.simulator)
 
     @property
+    def lanes_per_worker(self) -> int:  # type: ignore[override]
+        """More lanes share the cost of a call of the network, but a user's own may be large."""
+        return 64 if self.simulator else 32
+
+    @property
     def observation(self) -> ArraySpec:
         return self.features.observation(self.raw_observation)
 
