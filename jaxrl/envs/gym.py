@@ -197,7 +197,7 @@ class GymSpec(EnvSpec):
         changes = [
             f"{name} {as_text(value)}" for name, value in (self.arguments | self.scales).items()
         ]
-        return ", ".join([super().rules, *changes])
+        return ", ".join([super().rules if self._has_limit else "to its own end", *changes])
 
     def notices(self, backend: str) -> Sequence[str]:
         found = []
@@ -214,13 +214,16 @@ class GymSpec(EnvSpec):
         return found
 
     def doubts(self, episode: "Episode") -> Sequence[str]:
-        has_limit = self.max_episode_steps is not None or self.max_steps != STEPS_WITHOUT_LIMIT
-        if not has_limit and episode.truncated and episode.length == self.max_steps:
+        if not self._has_limit and episode.truncated and episode.length == self.max_steps:
             return [
                 f"The environment has no time limit, and {{episodes}} had not ended after "
                 f"{self.max_steps:,} steps. Set one with --env-option max_episode_steps=N."
             ]
         return ()
+
+    @property
+    def _has_limit(self) -> bool:
+        return self.max_episode_steps is not None or self.max_steps != STEPS_WITHOUT_LIMIT
 
     @property
     def _is_known(self) -> bool:

@@ -4,7 +4,6 @@ EnvPool can neither clone a game nor choose its next level. So each episode gets
 which holds one level and takes a millisecond to make, and a clone is the level and the actions.
 """
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -28,7 +27,6 @@ def require_envpool() -> None:
     require_extra("procgen", "envpool", "Procgen")
 
 
-@functools.cache
 def _envpool() -> Any:
     require_envpool()
     import envpool.procgen

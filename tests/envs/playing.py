@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pytest
 
 from jaxrl.envs import Discrete
 
@@ -42,3 +43,12 @@ def episode(spec, lanes, lane, seed):
     lanes.start(lane, seed)
     first = Seen(lanes.observations[lane].tobytes(), 0.0, False, False)
     return [first, *play(spec, lanes, [lane])[0]]
+
+
+def skip_without_procgen():
+    envpool = pytest.importorskip("envpool")
+    try:
+        envpool.make_spec("MazeEasy-v0")
+    except ImportError as error:
+        pytest.skip(str(error), allow_module_level=True)
+    return envpool

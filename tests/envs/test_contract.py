@@ -11,7 +11,7 @@ import pytest
 from jaxrl.envs import EnvSpec, env_spec
 from jaxrl.settings import to_plain
 from tests.envs import homemade, walks
-from tests.envs.playing import episode, play
+from tests.envs.playing import episode, play, skip_without_procgen
 
 MAX_STEPS, BRANCH_STEP = 24, 3
 SEEDS = (5, 2**63 - 1, 12)
@@ -53,7 +53,9 @@ CASES = [
 @pytest.fixture(scope="module", params=CASES)
 def opened(request):
     env, needs, backend, options = request.param
-    if needs:
+    if needs == "envpool":
+        skip_without_procgen()
+    elif needs:
         pytest.importorskip(needs)
     spec = env_spec(env, **options).capped(MAX_STEPS)
     with spec.open(3, backend=backend) as lanes:

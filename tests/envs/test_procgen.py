@@ -7,9 +7,9 @@ import pytest
 from jaxrl.envs import env_spec
 from jaxrl.envs.procgen import TIME_LIMITS
 from jaxrl.errors import InputError
-from tests.envs.playing import action_at, episode
+from tests.envs.playing import action_at, episode, skip_without_procgen
 
-envpool = pytest.importorskip("envpool")
+envpool = skip_without_procgen()
 
 
 def test_an_episode_is_envpools_on_that_level():
@@ -23,6 +23,13 @@ def test_an_episode_is_envpools_on_that_level():
             assert (step.reward, step.terminated) == (reward, terminated)
             assert step.terminated or step.observation == picture.tobytes()
     assert steps[-1].terminated and sum(step.reward for step in steps) > 0
+
+
+def test_a_missing_qt_gets_its_install_command(monkeypatch):
+    monkeypatch.delattr("envpool.procgen.ProcgenEnvSpec")
+    monkeypatch.setattr("envpool.procgen._PROCGEN_IMPORT_ERROR", ImportError("libQt5Gui.so.5"))
+    with pytest.raises(InputError, match="apt install libqt5gui5"):
+        env_spec("procgen:maze").open(1)
 
 
 def test_time_limits_are_envpools():
