@@ -77,7 +77,7 @@ class Engine:
         self.started_at = time.perf_counter()
         self._networks = Networks()
         self._groups: list[Lanes] = []
-        self._running = _in_threads([])
+        self._running = in_threads([])
         self._opened = _Opened()
 
     def __enter__(self) -> Self:
@@ -127,15 +127,29 @@ class Engine:
         meter.first_step_at = reported_at = time.perf_counter()
         meter.setup_seconds = meter.first_step_at - started
         streams = [steps(loop) for loop in meter.loops]
-        self._running = streams[0] if len(streams) == 1 else _in_threads(streams)
+        self._running = streams[0] if len(streams) == 1 else in_threads(streams)
         for finished in self._running:
             yield from finished
             if time.perf_counter() - reported_at > _SECONDS_BETWEEN_REPORTS:
                 on_steps()
                 reported_at = time.perf_counter()
 
+    def batches(self, agent: Agent, make_lanes: MakeLanes, precision: str) -> list[Batch]:
+        """Every group of lanes, for a caller that steps them itself. They give no values."""
+        self._running.close()
+        count = self.execution.num_lanes
+        loops = self.prepare(agent, make_lanes, count, "rewards", precision, fuse=False)
+        return [loop.batch for loop in loops if isinstance(loop, Loop)]
+
     def prepare(
-        self, agent: Agent, make_lanes: MakeLanes, count: int, detail: Detail, precision: str
+        self,
+        agent: Agent,
+        make_lanes: MakeLanes,
+        count: int,
+        detail: Detail,
+        precision: str,
+        *,
+        fuse: bool = True,
     ) -> Sequence[Loop | FusedLoop]:
         """Open and compile whatever `count` tasks need, and share them evenly among the groups."""
         envs = self.execution.envs or agent.env.lanes_per_worker
@@ -155,7 +169,7 @@ class Engine:
             self._groups.append(make_lanes(wanted.size, threads=wanted.threads))
 
         groups = self._groups[:num_groups]
-        if isinstance(groups[0], JaxLanes) and not agent.on_host:
+        if fuse and isinstance(groups[0], JaxLanes) and not agent.on_host:
             return [
                 FusedLoop(
                     agent,
@@ -183,7 +197,7 @@ class Engine:
         ]
 
 
-def _in_threads(streams: Sequence[_Stream]) -> _Stream:
+def in_threads(streams: Sequence[_Stream]) -> _Stream:
     """Run each stream in a thread, and yield what they finish, or [] a few times a second.
 
     However this ends (an error in a thread, Ctrl-C, or the caller leaving), every thread has
