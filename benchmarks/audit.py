@@ -1,6 +1,7 @@
 """The speed of branching and of video: python -m benchmarks.audit
 
-Branching is compared with the plain evaluation that the same process has just finished.
+Branching is compared with the plain evaluation that the same process has just finished. With
+`--sac CHECKPOINT`, a whole audit on MuJoCo is compared with a loop over Stable-Baselines3.
 """
 
 import argparse
@@ -22,6 +23,27 @@ def branching(agent: Path) -> dict[str, float]:
     return {"plain": plain, "branching": branched, "ratio": branched / plain}
 
 
+def against_the_loop(checkpoint: str, states: int, futures: int) -> None:
+    """Each side plays its own episodes and futures, in a new process, so their steps differ."""
+    sizes = "--samples", 32, "--states", states, "--futures", futures
+    ours = benchmark.run_timed("jaxrl", "audit", checkpoint, *sizes, "--seed", 0, "--json")
+    audit = ours["audit"]
+    ends = audit["branch_steps"], audit["units"]["time_limit"] or 10**9
+    loop = benchmark.run_timed(
+        "benchmarks.peers.audit_loop", checkpoint, ours["game"], 32, states, futures, *ends
+    )
+    sides = {
+        "jaxrl": (ours["steps"] + audit["steps_played"], ours, audit["rows"][0]["true_points"]),
+        "The loop": (loop["steps"], loop, loop["true_points"]),
+    }
+    speeds = []
+    for name, (steps, output, points) in sides.items():
+        seconds = output["process_seconds"]
+        speeds.append(steps / seconds)
+        print(f"{name}: {steps:,} steps in {seconds:.1f} s; a mean return of {points:.1f} points.")
+    print(f"From process start, jaxrl plays {speeds[0] / speeds[1]:.1f}× as many steps a second.")
+
+
 def film(folder: str) -> None:
     """Runs in a process of its own, so that the peak memory is the video's."""
     from jaxrl.audit.video.film import write_video
@@ -40,10 +62,15 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", default=["branching", "video"])
     parser.add_argument("--video-steps", type=int, default=27_000)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--sac", metavar="CHECKPOINT", help="A SAC agent's zip, such as Hopper's.")
+    parser.add_argument("--states", type=int, default=100)
+    parser.add_argument("--futures", type=int, default=10)
     parser.add_argument("--film", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.film:
         return film(args.film)
+    if args.sac:
+        return against_the_loop(args.sac, args.states, args.futures)
 
     with tempfile.TemporaryDirectory() as folder:
         agent, result = Path(folder, "agent.safetensors"), Path(folder, "result")

@@ -7,6 +7,7 @@ __version__ = "0.3.0"
 _HOMES = {
     "Agent": "agents.agent",
     "Categorical": "agents.distributions",
+    "Critic": "audit.critics",
     "Evaluator": "evaluation.evaluator",
     "Gaussian": "agents.distributions",
     "InputError": "errors",

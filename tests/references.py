@@ -5,15 +5,25 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(os.environ.get("JAXRL_REFERENCE_DATA", Path(__file__).parents[2] / "shared" / "data"))
+SHARED = Path(__file__).parents[2] / "shared"
+ROOT = Path(os.environ.get("JAXRL_REFERENCE_DATA", SHARED / "data"))
 
 
 def folder(name):
     """The reference folder `name`, for use inside a test or fixture."""
-    if not (ROOT / name).is_dir():
+    return _present(ROOT / name, "; set JAXRL_REFERENCE_DATA")
+
+
+def breakout_pool():
+    """The file of 320 real episodes of demo-breakout, whose scores are skewed."""
+    return _present(SHARED / "faults" / "breakout_pool.npz")
+
+
+def _present(path, advice=""):
+    if not path.exists():
         stop = pytest.fail if os.environ.get("JAXRL_REQUIRE_REFERENCE") else pytest.skip
-        stop(f"no reference data in {ROOT / name}; set JAXRL_REFERENCE_DATA")
-    return ROOT / name
+        stop(f"no reference data in {path}{advice}")
+    return path
 
 
 def cases(name, pattern):

@@ -18,6 +18,7 @@ SMALL = {
     "imitation": {"samples": 2, "max_steps": 100, "epochs": 1, "seeds": [1]},
     "jitted-functions": {"max_steps": 40},
     "multiverse": {"moment": 20, "futures": 4, "steps": 10},
+    "own-critic": {"samples": 4, "states": 8, "futures": 4},
     "shift": {"steps": 640, "size": 4, "samples": 8},
     "truncated-values": {"lanes": 2, "steps": 100, "updates": 5, "samples": 1},
     "voting": {"steps": 3200, "cells": 10},

@@ -10,6 +10,8 @@ from jaxrl import Agent, Prediction, ValueMeaning
 from jaxrl.agents.networks.actor_critic import ActorCritic
 from jaxrl.agents.networks.encoders import Nature
 from jaxrl.atari import PROTOCOLS, RECIPES, resolve_game
+from jaxrl.envs import ArraySpec, Discrete
+from jaxrl.envs.spec import Unnamed
 from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.lanes import Lanes, Step
@@ -106,7 +108,7 @@ def weather_agent(policy, error=(0.0, 0.0)):
     return Agent(
         network=Table(),
         params={"params": jax.tree.map(np.float32, params)},
-        input_shape=(2,),
+        env=Unnamed(observation=ArraySpec((2,), "uint8"), actions=Discrete(2), max_steps=DAYS),
         value_meaning=ValueMeaning(gamma=GAMMA, horizons=HORIZONS, value_is_last_head=True),
     )
 

@@ -15,6 +15,8 @@ MODULES = {
     "jaxrl": [
         "data.result.Result",
         "data.episode.Episode",
+        "evaluation.settings.EvaluationSettings",
+        "audit.settings.AuditSettings",
         "audit.run.Audit",
         "evaluation.replay.Replay",
         "data.compressed.CompressedFrames",

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 _HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
@@ -93,11 +94,13 @@ class Gaussian:
         Returns:
             [...].
         """
-        noise = (samples - self.mean) * jnp.exp(-self.log_std)
+        inputs = samples, self.mean, self.log_std
+        xp = np if all(isinstance(each, np.ndarray) for each in inputs) else jnp  # No compiling.
+        noise = (samples - self.mean) * xp.exp(-self.log_std)
         terms = -0.5 * noise**2 - self.log_std - _HALF_LOG_2PI
         if self.squash:  # log(1 − tanh²), in a form that stays finite.
-            terms -= 2 * (math.log(2) - samples - jax.nn.softplus(-2 * samples))
-        return jnp.sum(terms, axis=-1)
+            terms -= 2 * (math.log(2) - samples - xp.logaddexp(0, -2 * samples))
+        return xp.sum(terms, axis=-1)
 
     def entropy(self) -> jax.Array:
         """The entropy in nats before any tanh, [...]. After one it has no closed form."""

@@ -1,59 +1,83 @@
 """Each action's true value at a state, and the regret of the one that the agent chose."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxrl.audit.errors import clustered_interval
+from jaxrl.audit.errors import clustered_mean
+from jaxrl.data.audit_summary import Blunders, Interval, Moment
 from jaxrl.rollout.tasks import State
 from jaxrl.stats import sample_mean
 
 MIN_BRANCHES = 4  # Two to choose with, and two to measure with.
 
 
-def judge(state: State, chosen: int, returns: np.ndarray, points: np.ndarray) -> dict[str, Any]:
-    """`returns` and `points` are [A, M]. Column m has the same luck for every action.
+class Tried(NamedTuple):
+    """K first actions at a state, with M futures each. Column m has the same luck for all."""
+
+    state: State
+    chosen: int  # The label of the agent's own.
+    labels: Sequence[int]  # [K]
+    returns: np.ndarray  # [K, M]
+    points: np.ndarray  # [K, M]; the same in raw points.
+
+
+class Lead(NamedTuple):
+    best: int  # A row of the returns.
+    apparent: float  # In the futures that picked it.
+    measured: np.ndarray  # In each of the others.
+
+
+def lead_of_best(returns: np.ndarray, row: int) -> Lead:
+    """How much better than one row of `returns` [K, M] the best row is.
 
     The best of several noisy means looks better than it is. So the first half of the futures picks
     the best action, and only the second half measures its lead, which may come out negative.
     """
     half = returns.shape[1] // 2
-    lead = (returns[:, :half] - returns[chosen, :half]).mean(axis=1)
-    best = int(lead.argmax()) if lead.max() > 0 else chosen
-    regret = _estimate(returns[best, half:] - returns[chosen, half:])
-    values = [_estimate(row) for row in returns]
-    return {
-        "episode": state.episode,
-        "step": state.step,
-        "chosen": chosen,
-        "best": best,
-        "apparent_regret": float(lead[best]),
-        "regret": regret[0],
-        "regret_ci95": regret[1],
-        "regret_points": float((points[best, half:] - points[chosen, half:]).mean()),
-        "action_values": [value for value, _ in values],
-        "action_values_ci95": [interval for _, interval in values],
-    }
+    leads = (returns[:, :half] - returns[row, :half]).mean(axis=1)
+    best = int(leads.argmax()) if leads.max() > 0 else row
+    return Lead(best, float(leads[best]), returns[best, half:] - returns[row, half:])
 
 
-def _estimate(values: np.ndarray) -> tuple[float, list[float] | None]:
+def judge(tried: Tried, num_labels: int) -> Moment:
+    own = tried.labels.index(tried.chosen)
+    lead = lead_of_best(tried.returns, own)
+    regret, regret_interval = _estimate(lead.measured)
+    later = tried.points[:, -len(lead.measured) :]
+    found = {label: _estimate(row) for label, row in zip(tried.labels, tried.returns, strict=True)}
+    values, intervals = zip(*(found.get(n, (None, None)) for n in range(num_labels)), strict=True)
+    return Moment(
+        episode=tried.state.episode,
+        step=tried.state.step,
+        chosen=tried.chosen,
+        best=tried.labels[lead.best],
+        apparent_regret=lead.apparent,
+        regret=regret,
+        regret_ci95=regret_interval,
+        regret_points=float((later[lead.best] - later[own]).mean()),
+        action_values=list(values),
+        action_values_ci95=list(intervals),
+    )
+
+
+def _estimate(values: np.ndarray) -> tuple[float, Interval]:
     found = sample_mean(values)
-    return found.mean, list(found.ci95) if found.ci95 and np.ptp(values) > 0 else None
+    return found.mean, found.ci95 if np.ptp(values) > 0 else None
 
 
-def summarise(moments: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def summarise(moments: Sequence[Moment], horizon: int | None, gamma: float) -> Blunders:
     """The mean regret, and the moments from worst to best."""
-    if not moments:
-        unknown = dict.fromkeys(("regret", "regret_ci95", "regret_points"))
-        return {"states": 0, **unknown, "moments": []}
-    _, episodes = np.unique([moment["episode"] for moment in moments], return_inverse=True)
-    regrets = np.array([moment["regret"] for moment in moments])
-    return {
-        "states": len(moments),
-        "regret": float(regrets.mean()),
-        "regret_ci95": clustered_interval(np.bincount(episodes, regrets), np.bincount(episodes)),
-        "regret_points": float(np.mean([moment["regret_points"] for moment in moments])),
+    episodes = np.array([moment.episode for moment in moments], int)
+    regret, interval = clustered_mean(np.array([moment.regret for moment in moments]), episodes)
+    return Blunders(
+        horizon=horizon,
+        gamma=gamma,
+        states=len(moments),
+        regret=regret,
+        regret_ci95=interval,
+        regret_points=float(np.mean([m.regret_points for m in moments])) if moments else None,
         # Ranking by the choosing half too keeps the measured regrets of the top few unbiased.
-        "moments": sorted(moments, key=lambda moment: -moment["apparent_regret"]),
-    }
+        moments=sorted(moments, key=lambda moment: -moment.apparent_regret),
+    )

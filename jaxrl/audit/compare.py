@@ -2,16 +2,15 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from jaxrl.audit import blunders
-from jaxrl.audit.errors import Sample, Tally
+from jaxrl.audit.errors import Sample, Tally, rank_correlation
 from jaxrl.audit.store import FutureStore
 from jaxrl.audit.targets import ValueTarget, predictions
 from jaxrl.audit.truth import FOREVER, Realised
+from jaxrl.data.audit_summary import Row
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
 from jaxrl.rollout.tasks import State
@@ -21,11 +20,24 @@ _POINTS_TO_PLOT = 1500
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    targets: Sequence[ValueTarget]
-    rows: list[dict[str, Any]]  # The figures for each target.
+    rows: list[Row]  # The figures for each target.
     # [S, targets] each: every multiverse state, or an even sample of the realised steps.
     predicted: np.ndarray
     true: np.ndarray
+    places: np.ndarray  # [S, 2]; each state's episode and step.
+    episodes: list[int]  # For each target, how many episodes its states come from.
+
+    @property
+    def lead(self) -> int:
+        return lead_row(self.rows)
+
+
+def lead_row(rows: Sequence[Row]) -> int:
+    """Which row has the figure that the agent learns from, or else its longest head."""
+    direct = [number for number, row in enumerate(rows) if row.kind in ("head", "value", "q")]
+    if rows[0].kind != "head":
+        return 0
+    return max(direct, key=lambda number: (rows[number].states > 0, number))
 
 
 def against_realised(
@@ -37,7 +49,7 @@ def against_realised(
 ) -> Comparison:
     """Every step against the one future that happened, whose luck stays in the RMSE."""
 
-    def samples() -> Iterator[Sample]:
+    def samples() -> Iterator[tuple[np.ndarray, Sample]]:
         for episode in episodes:
             steps, heads = np.arange(episode.length), episode.head_values
             assert episode.values is not None
@@ -49,9 +61,10 @@ def against_realised(
                 np.stack([sums[t.gamma, raw].at(steps, t.horizon) for t in targets], axis=1)
                 for raw in (False, True)
             )
-            true[_past_the_cut(steps[:, None], targets, cut)] = np.nan
+            true[is_past_the_cut(steps[:, None], targets, cut)] = np.nan
             predicted = predictions(targets, meaning, episode.values, heads)
-            yield Sample(predicted, true, points, np.zeros_like(true))
+            places = np.column_stack([np.full_like(steps, episode.index), steps])
+            yield places, Sample(predicted, true, points, np.zeros_like(true))
 
     return _compare(targets, samples(), stride=-(-total_steps // _POINTS_TO_PLOT))
 
@@ -63,8 +76,12 @@ def against_multiverse(
     states: Sequence[State],
     store: FutureStore,
     cut: int = FOREVER,
+    read: Mapping[State, np.ndarray] | None = None,
 ) -> Comparison:
-    """Each state against the mean of its futures, at the horizons that end before the `cut`."""
+    """Each state against the mean of its futures, at the horizons that end before the `cut`.
+
+    Predictions are those that were recorded in play, unless each state's are given as `read`.
+    """
 
     def one(episode: Episode, state: State) -> Sample:
         futures, row = store.read(state), slice(state.step, state.step + 1)
@@ -74,47 +91,27 @@ def against_multiverse(
             horizons = np.array([targets[column].horizon for column in columns])
             true[:, columns] = futures.returns(meaning, gamma, horizons)
             points[:, columns] = futures.returns(None, gamma, horizons)
-        true[:, _past_the_cut(state.step, targets, cut)] = np.nan
+        true[:, is_past_the_cut(state.step, targets, cut)] = np.nan
         ddof = min(store.branches - 1, 1)
+        noise = true.var(axis=0, ddof=ddof) / store.branches
+        if read is not None:
+            return Sample(read[state], true.mean(axis=0), points.mean(axis=0), noise)
         heads = spreads = None
         if episode.head_values is not None:
             by_head = futures.returns(meaning, meaning.head_gamma, np.array(meaning.horizons))
             heads, spreads = episode.head_values[row], by_head.std(axis=0, ddof=ddof)[None]
         assert episode.values is not None
         predicted = predictions(targets, meaning, episode.values[row], heads, spreads)[0]
-        noise = true.var(axis=0, ddof=ddof) / store.branches
         return Sample(predicted, true.mean(axis=0), points.mean(axis=0), noise)
 
     samples = (
-        Sample(*map(np.stack, zip(*(one(episode, state) for state in group), strict=True)))
+        (
+            np.array(group),
+            Sample(*map(np.stack, zip(*(one(episode, state) for state in group), strict=True))),
+        )
         for episode, group in _by_episode(episodes, states)
     )
     return _compare(targets, samples, stride=1)
-
-
-def find_blunders(
-    target: ValueTarget,
-    meaning: ValueMeaning,
-    episodes: Sequence[Episode],
-    states: Sequence[State],
-    store: FutureStore,
-    cut: int = FOREVER,
-) -> dict[str, Any]:
-    """Judge each state's action by the return that `target` is about."""
-    moments, horizon = [], np.array([target.horizon])
-    for episode, group in _by_episode(episodes, states):
-        for state in group:
-            bundles = [store.read(state, a) for a in range(episode.probabilities.shape[1])]
-            returns, points = (
-                np.array(
-                    [futures.returns(units, target.gamma, horizon)[:, 0] for futures in bundles]
-                )
-                for units in (meaning, None)
-            )
-            if np.isfinite(returns).all() and not _past_the_cut(state.step, [target], cut)[0]:
-                chosen = int(episode.actions[state.step])
-                moments.append(blunders.judge(state, chosen, returns, points))
-    return {**_describe(target), **blunders.summarise(moments)}
 
 
 def cut_of_futures(bundles: Iterable[tuple[State, int | None]], store: FutureStore) -> int:
@@ -127,7 +124,9 @@ def cut_of_futures(bundles: Iterable[tuple[State, int | None]], store: FutureSto
     return cut
 
 
-def _past_the_cut(steps: np.ndarray | int, targets: Sequence[ValueTarget], cut: int) -> np.ndarray:
+def is_past_the_cut(
+    steps: np.ndarray | int, targets: Sequence[ValueTarget], cut: int
+) -> np.ndarray:
     return (steps + np.array([target.steps_needed for target in targets]) > cut) & (cut < FOREVER)
 
 
@@ -138,22 +137,26 @@ def _by_episode(
         yield episodes[index], list(group)
 
 
-def _describe(target: ValueTarget) -> dict[str, Any]:
-    return {"horizon": None if target.horizon == FOREVER else target.horizon, "gamma": target.gamma}
-
-
 def _compare(
-    targets: Sequence[ValueTarget], samples: Iterable[Sample], *, stride: int
+    targets: Sequence[ValueTarget], samples: Iterable[tuple[np.ndarray, Sample]], *, stride: int
 ) -> Comparison:
-    tally, predicted, true, seen = Tally(), [], [], 0
-    for sample in samples:
+    """Each sample is of one episode, and comes with its states' places."""
+    tally, parts, seen = Tally(), [], 0
+    for places, sample in samples:
         tally.add(sample)
         kept = slice(-seen % stride, None, stride)
-        predicted.append(sample.predicted[kept].copy())
-        true.append(sample.true[kept].copy())
-        seen += len(sample.true)
+        parts.append([array[kept].copy() for array in (sample.predicted, sample.true, places)])
+        seen += len(places)
+    predicted, true, places = map(np.concatenate, zip(*parts, strict=True))
     rows = [
-        {"kind": target.kind, **_describe(target), **tally.figures(column)}
+        Row(
+            kind=target.kind,
+            member=target.member,
+            horizon=target.steps,
+            gamma=target.gamma,
+            rank_correlation=rank_correlation(predicted[:, column], true[:, column]),
+            **tally.figures(column),
+        )
         for column, target in enumerate(targets)
     ]
-    return Comparison(targets, rows, np.concatenate(predicted), np.concatenate(true))
+    return Comparison(rows, predicted, true, places, list(map(tally.episodes, range(len(rows)))))

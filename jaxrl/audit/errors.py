@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxrl.data.audit_summary import Interval
 from jaxrl.stats.sample import t_critical
 
 
@@ -17,7 +18,7 @@ class Sample(NamedTuple):
     noise: np.ndarray  # The sampling variance of `true`, or 0 where it is unknown.
 
 
-def clustered_interval(totals: np.ndarray, counts: np.ndarray) -> list[float] | None:
+def clustered_interval(totals: np.ndarray, counts: np.ndarray) -> Interval:
     """A 95% interval for Σ totals / Σ counts, given one total and count per episode.
 
     States of one episode are not independent, so this is a jackknife that leaves out an episode at
@@ -30,7 +31,29 @@ def clustered_interval(totals: np.ndarray, counts: np.ndarray) -> list[float] | 
     mean = totals.sum() / counts.sum()
     without = (totals.sum() - totals) / (counts.sum() - counts)
     half = t_critical(episodes - 1) * math.sqrt((episodes - 1) * without.var())
-    return [float(mean - half), float(mean + half)] if half > 1e-9 * abs(mean) else None
+    return (float(mean - half), float(mean + half)) if half > 1e-9 * abs(mean) else None
+
+
+def clustered_mean(values: np.ndarray, episodes: np.ndarray) -> tuple[float | None, Interval]:
+    """The mean of some states' values, and its `clustered_interval`. Each has its episode."""
+    if not len(values):
+        return None, None
+    _, groups = np.unique(episodes, return_inverse=True)
+    return float(values.mean()), clustered_interval(
+        np.bincount(groups, values), np.bincount(groups)
+    )
+
+
+def rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
+    """Spearman's, over the pairs that are finite. None unless both vary."""
+    seen = np.isfinite(first) & np.isfinite(second)
+    ranks = []
+    for values in (first[seen], second[seen]):
+        _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
+        if len(ties) < 2:
+            return None
+        ranks.append((np.cumsum(ties) - ties / 2)[places])
+    return float(np.corrcoef(*ranks)[0, 1])
 
 
 class Tally:
@@ -45,6 +68,10 @@ class Tally:
         seen = np.isfinite(error)
         terms = (seen, error, error**2, sample.true**2, *sample)
         self._sums.append(np.array([np.where(seen, term, 0).sum(axis=0) for term in terms]))
+
+    def episodes(self, target: int) -> int:
+        """How many have a state that counts for this target."""
+        return sum(bool(episode[0, target]) for episode in self._sums)
 
     def figures(self, target: int) -> dict[str, Any]:
         sums = np.array([episode[:, target] for episode in self._sums])
@@ -63,6 +90,7 @@ class Tally:
             "true_points": points,
             "bias": bias,
             "bias_ci95": clustered_interval(sums[:, 1], sums[:, 0]),
+            "normalised_bias": bias / abs(true) if true else None,
             "rmse": math.sqrt(max(square_error - noise, 0.0)),
             "explained_variance": 1 - error_variance / true_variance if varies else None,
         }

@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl.audit.failures import Stakes, surprises
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.envs import EnvSpec
 from jaxrl.errors import require
 from jaxrl.rollout.tasks import State
 
@@ -25,7 +26,7 @@ def choose_states(lengths: np.ndarray, count: int, seed: int) -> list[State]:
     require(
         count <= total,
         f"{count:,} states were asked for, but the episodes have only {total:,}; "
-        "lower --mv_samples or raise --samples",
+        "lower --states (--mv_samples) or raise --samples",
     )
     chosen = np.sort(np.random.default_rng([seed, total]).choice(total, count, replace=False))
     episodes = np.searchsorted(starts, chosen, side="right") - 1
@@ -45,14 +46,17 @@ def parse_states(given: str | Sequence[str | tuple[int, int]], samples: int) -> 
         else:
             require(
                 word in ("failures", "drops"),
-                f"mv_states lists failures, drops or EPISODE:STEP; got {word!r}",
+                f"chosen states (mv_states) are failures, drops or EPISODE:STEP; got {word!r}",
             )
             wanted.append(word)
     return wanted
 
 
 def find_states(
-    wanted: Sequence[Wanted], episodes: Sequence[Episode], meaning: ValueMeaning
+    wanted: Sequence[Wanted],
+    episodes: Sequence[Episode],
+    meaning: ValueMeaning | None,
+    env: EnvSpec,
 ) -> dict[str, list[State]]:
     """The states of each group that was asked for: `failures`, `drops` and `named`."""
     groups = {}
@@ -64,7 +68,7 @@ def find_states(
             for failure in stakes.failures(episode)
             for before in STEPS_BEFORE_FAILURE
         }
-    if "drops" in wanted:
+    if "drops" in wanted and meaning:
         groups["drops"] = {
             State(episode.index, step) for episode in episodes for step in _drops(episode, meaning)
         }

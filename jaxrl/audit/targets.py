@@ -20,13 +20,20 @@ _MOST_HORIZONS = 256
 class ValueTarget:
     """A prediction of the sum of the next `horizon` rewards, discounted by `gamma`.
 
-    `head` is a truncated head, or between two. `value` is the ordinary value head. The others are
-    the truncated heads under another discount, by the three estimates in `jaxrl.returns`.
+    `head` is a truncated head, or between two. `value` is the ordinary value head, and `q` a critic
+    of state and action. The others are the truncated heads under another discount, by the three
+    estimates in `jaxrl.returns`.
     """
 
-    kind: Literal["head", "value", "rediscounted", "min_error", "dcyc"]
+    kind: Literal["head", "value", "q", "rediscounted", "min_error", "dcyc"]
     horizon: int
     gamma: float
+    member: str | None = None  # Of twins or an ensemble: its number, `minimum` or `mean`.
+
+    @property
+    def steps(self) -> int | None:
+        """The horizon, as a summary has it."""
+        return None if self.horizon == FOREVER else self.horizon
 
     @property
     def steps_needed(self) -> int:
@@ -35,6 +42,14 @@ class ValueTarget:
 
 def has_trained_heads(meaning: ValueMeaning) -> bool:
     return bool(meaning.horizons) and "horizons" not in meaning.untrained
+
+
+def lead_target(meaning: ValueMeaning) -> ValueTarget:
+    """What `Prediction.value` predicts."""
+    if meaning.value_is_last_head:
+        return ValueTarget("head", meaning.horizons[-1], meaning.head_gamma)
+    require("value" not in meaning.untrained, "the agent has no trained value head")
+    return ValueTarget("value", FOREVER, meaning.gamma)
 
 
 def other_discounts(meaning: ValueMeaning, asked: Sequence[float]) -> list[float]:

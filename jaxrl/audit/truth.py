@@ -2,13 +2,13 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
 from jaxrl.data.episode import Episode
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.data.summary import EpisodeRow
 from jaxrl.returns import returns_by_horizon
 from jaxrl.returns.spans import Spans
 
@@ -22,14 +22,14 @@ def effective_horizon(gamma: float) -> int:
     return math.ceil(math.log(NEGLIGIBLE) / math.log(gamma)) if gamma < 1 else FOREVER
 
 
-def earliest_cut(rows: Iterable[Mapping[str, Any]], meaning: ValueMeaning) -> int:
+def earliest_cut(rows: Iterable[EpisodeRow], meaning: ValueMeaning) -> int:
     """The first step at which a cap cut off one of a summary's episodes, or FOREVER.
 
     A state that needs to see past it must be left out even if its own future ended sooner. To keep
     the short futures and drop the long ones would make any agent look overconfident.
     """
     limit = meaning.time_limit or FOREVER  # The values were trained to stop there anyway.
-    cuts = (row["length"] for row in rows if row["truncated"] and row["length"] < limit)
+    cuts = (row.length for row in rows if row.truncated and row.length < limit)
     return min(cuts, default=FOREVER)
 
 
@@ -64,12 +64,16 @@ class Futures:
     points: np.ndarray  # [M, L]; raw, and zero past each future's length.
     lengths: np.ndarray  # [M]
     ended: np.ndarray  # [M] bool; the sum is complete, however far ahead one looks.
+    log_probs: np.ndarray | None = None  # [M, L]; of each action, for a soft critic.
 
     def returns(
         self, meaning: ValueMeaning | None, gamma: float, horizons: np.ndarray
     ) -> np.ndarray:
         """[M, len(horizons)], in training units, or in raw points without a `meaning`."""
         rewards = meaning.training_rewards(self.points) if meaning else self.points
+        if meaning and meaning.entropy_bonus:
+            assert self.log_probs is not None
+            rewards = rewards - meaning.entropy_bonus * self.log_probs
         needed = np.minimum(horizons, effective_horizon(gamma))
         observed = self.ended[:, None] | (needed <= self.lengths[:, None])
         return np.where(observed, returns_by_horizon(rewards, horizons, gamma=gamma), np.nan)

@@ -1,14 +1,12 @@
 """`python -m jaxrl.evaluate [eval|video|video_nt] CHECKPOINT [OUTPUT]`"""
 
 import argparse
-import json
-import re
-import sys
 from pathlib import Path
 
+from jaxrl.audit.settings import AuditSettings
 from jaxrl.cli import flags
 from jaxrl.cli.parser import typed
-from jaxrl.errors import InputError, require, unknown
+from jaxrl.errors import require, unknown
 
 MODES = ("eval", "video", "video_nt")
 
@@ -25,15 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "also writes the original script's two files. `video` films an episode, or one of a stored "
         "result, to OUTPUT (.mp4 or .gif); `video_nt` does so with the time channel zeroed.",
     )
-    whole, number = typed(int), typed(float)
-    add = parser.add_argument
+    whole, add = typed(int), parser.add_argument
     add("--samples", type=whole, metavar="N", help="Episodes. Default: 64, or 1 for a video.")
-    add(
-        "--eval-horizons",
-        default="debug",
-        metavar="WHICH",
-        help="debug (1, 3, 10, ... 30000; the default), last, full, heads, or a list: 1,10,100.",
-    )
     add("--json", action="store_true", help="Print only the summary, as JSON.")
     add(
         "--verbose",
@@ -44,17 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="BOOL",
         help="Show the time per phase.",
     )
+    flags.add_play(parser)
 
-    add = parser.add_argument_group("value audit and video").add_argument
-    add("--audit", action="store_true", help="Audit even a dual agent with no OUTPUT.")
-    add(
-        "--mv-return-samples",
-        type=whole,
-        metavar="M",
-        default=0,
-        help="Futures to play from each audited state. Default: 0, which uses realised returns.",
-    )
-    add("--mv-samples", type=whole, metavar="N", default=100, help="States to audit. Default: 100.")
+    group = parser.add_argument_group("the original script's spellings of `audit` and `video`")
+    add = group.add_argument
+    add("--audit", action="store_true", help="Audit even where that costs more play.")
+    flags.add_horizons(group, "--eval-horizons")
+    add("--mv-return-samples", type=whole, metavar="M", help="Futures from each audited state.")
+    add("--mv-samples", type=whole, metavar="N", help="States to audit. Default: 100.")
     add(
         "--mv-states",
         default="",
@@ -62,67 +50,65 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Further states, reported apart: failures, drops (in the value) or EPISODE:STEP.",
     )
     add("--blunders", action="store_true", help="Try every action at those states too.")
-    add(
-        "--rediscount",
-        type=typed(tuple[float, ...]),
-        metavar="GAMMA,...",
-        default=(),
-        help="Also convert the truncated heads to these discounts.",
-    )
     add("--episode", type=whole, metavar="N", help="Film only this episode.")
-    add("--steps", metavar="START:STOP", help="Film only these steps. Either end may be left out.")
     add("--exact-name", action="store_true", help="Leave the score out of the video's name.")
-    add("--fps", type=number, metavar="X", default=30.0, help="Steps per second of video.")
-    flags.add_play(parser)
+    flags.add_filming(group)
 
 
-def _read_words(words: list[str]) -> tuple[str | None, str, Path | None]:
+def _read_words(words: list[str]) -> tuple[str | None, str, str | None]:
     mode = words.pop(0) if words[0] in MODES else None
     if mode is None and len(words) == 3:
         raise unknown("mode", words[0], MODES)
     require(1 <= len(words) <= 2, "expected [eval|video|video_nt] CHECKPOINT [OUTPUT]")
     require(all(words), "CHECKPOINT and OUTPUT cannot be empty")
-    if mode in (None, "eval") and words[1:]:
-        flags.check_output_folder(words[1], words[0])
-    return mode, words[0], Path(words[1]).expanduser() if words[1:] else None
-
-
-def _read_steps(text: str) -> slice:
-    match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
-    if not match:
-        raise InputError(f"--steps is START:STOP, such as 200:350 or 200:; got {text!r}")
-    start, stop = int(match[1] or 0), int(match[2]) if match[2] else None
-    require(stop is None or start < stop, f"--steps {text} holds no step; STOP is not included")
-    return slice(start, stop)
+    return mode, words[0], words[1] if words[1:] else None
 
 
 def run(args: argparse.Namespace) -> None:
-    from jaxrl.cli.printing import print_summary
-    from jaxrl.cli.request import Request, run_request
-    from jaxrl.data.setup import is_result
+    from jaxrl.cli.printing import print_outcome
+    from jaxrl.cli.request import Film, Request, run_request
 
-    mode, checkpoint, output = _read_words(args.words)
-    request = Request(
-        checkpoint=checkpoint,
-        output=output,
-        mode=mode,
-        samples=args.samples,
+    mode, subject, output = _read_words(args.words)
+    films = mode in ("video", "video_nt")
+    require(films or args.episode is None, "--episode is for video and video_nt")
+    require(films or args.steps == slice(None), "--steps is for video and video_nt")
+    require(films or not args.exact_name, "--exact-name is for video and video_nt")
+    require(
+        not args.exact_name or args.episode is not None or args.samples in (None, 1),
+        "--exact-name names one video; choose it with --episode",
+    )
+    audit = AuditSettings(
+        states=args.mv_samples,
+        futures=args.mv_return_samples or None,
+        chosen=args.mv_states,
+        blunders=args.blunders,
+        rediscount=args.rediscount,
+    )
+    branches = bool(audit.futures or audit.chosen or audit.blunders)
+    film = Film(
+        path=Path(output).expanduser() if output else None,
         episode=args.episode,
         fps=args.fps,
-        steps=None if args.steps is None else _read_steps(args.steps),
+        steps=args.steps,
         exact_name=args.exact_name,
-        audit=args.audit,
-        args=args,
-        auditing=_pick(args, "mv_return_samples mv_samples mv_states blunders rediscount"),
+        hide_time=mode == "video_nt",
     )
-    result, written = run_request(request, flags.machine_from(args))
-    if args.json:
-        print(json.dumps(result.summary))
-    elif not is_result(checkpoint):  # Filming a stored result finds nothing new.
-        print_summary(result, verbose=args.verbose)
-    for path in written:
-        print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
-
-
-def _pick(args: argparse.Namespace, names: str) -> dict[str, object]:
-    return {name: getattr(args, name) for name in names.split()}
+    request = Request(
+        args=args,
+        subject=subject,
+        output=None if films else flags.output_folder(output, subject),
+        samples=args.samples,
+        default_samples=max(args.episode or 0, 0) + 1 if films else 64,
+        audit=audit if branches or args.audit or (audit.rediscount and not films) else None,
+        film=film if films else None,
+        legacy_files=mode == "eval",
+    )
+    if request.stored:
+        require(
+            films,
+            f"{subject} is a stored result, not a checkpoint; use `jaxrl audit`, `jaxrl video` or "
+            "`jaxrl report`, or give it as OUTPUT to extend it",
+        )
+        require(not request.audit, "new futures need the agent: use `jaxrl video --futures`")
+    outcome = run_request(request)
+    print_outcome(outcome, as_json=args.json, verbose=args.verbose, with_summary=not request.stored)

@@ -1,6 +1,7 @@
 """Flags that several commands share, so that each means the same everywhere."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,7 +30,7 @@ def check_output_folder(text: str | None, checkpoint: str = "CHECKPOINT") -> Non
         require(
             suffix not in _VIDEOS,
             f"the output is a folder, and {name} looks like a video; to film an episode, use "
-            f"`jaxrl evaluate video {checkpoint} {name}`",
+            f"`jaxrl video {checkpoint} {name}`",
         )
         require(suffix not in _DOCUMENTS, f"the output is a folder, and {name} looks like a file")
         # A built-in agent and a folder of the same name would hide one another.
@@ -38,6 +39,64 @@ def check_output_folder(text: str | None, checkpoint: str = "CHECKPOINT") -> Non
             f"the output is a folder, and {name} names an agent; choose a name such as "
             f"runs/{path.stem}, or use `jaxrl sweep` to score several agents",
         )
+
+
+def output_folder(text: str | None, checkpoint: str) -> Path | None:
+    if text is None:
+        return None
+    check_output_folder(text, checkpoint)
+    return Path(text).expanduser()
+
+
+def add_subject(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "subject",
+        metavar="CHECKPOINT|RESULT",
+        help="Anything that `evaluate` takes, such as demo-breakout, or the folder that it wrote.",
+    )
+    parser.add_argument(
+        "--agent", metavar="CHECKPOINT", help="A RESULT's weights, if it cannot find them safely."
+    )
+
+
+def add_horizons(parser: argparse._ActionsContainer, flag: str) -> None:
+    parser.add_argument(
+        flag,
+        dest="eval_horizons",
+        metavar="WHICH",
+        help="Of truncated heads: debug (1, 3, 10, ... 30000; the default), last, full, heads, or "
+        "a list: 1,10,100.",
+    )
+    parser.add_argument(
+        "--rediscount",
+        type=typed(tuple[float, ...]),
+        metavar="GAMMA,...",
+        default=(),
+        help="Also convert the truncated heads to these discounts.",
+    )
+
+
+def add_filming(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--steps",
+        type=_steps,
+        default=slice(None),
+        metavar="START:STOP",
+        help="Film only these steps. Either end may be left out.",
+    )
+    parser.add_argument(
+        "--fps", type=typed(float), metavar="X", default=30.0, help="Steps per second of video."
+    )
+
+
+def _steps(text: str) -> slice:
+    match = re.fullmatch(r"\s*(\d{0,9})\s*:\s*(\d{0,9})\s*", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"it is START:STOP, such as 200:350 or 200:; got {text!r}")
+    start, stop = int(match[1] or 0), int(match[2]) if match[2] else None
+    if stop is not None and start >= stop:
+        raise argparse.ArgumentTypeError(f"{text} holds no step; STOP is not included")
+    return slice(start, stop)
 
 
 def add_machine(parser: argparse.ArgumentParser) -> None:
@@ -82,6 +141,7 @@ def add_play(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "how it plays", "A flag that is left out comes from a resumed OUTPUT, or else the agent."
     ).add_argument
+    add("--name", help="What results and figures call the agent.")
     add("--seed", type=whole, metavar="N", help="Default: 1.")
     add("--temperature", type=number, metavar="X", help="1 samples, 0 is greedy; from -1 up.")
     add("--epsilon", type=number, metavar="X", help="The chance of a uniformly random action.")
@@ -104,7 +164,9 @@ def add_play(parser: argparse.ArgumentParser) -> None:
     add_settings(rules, Protocol, defaults=False)
 
 
-def play_keywords(args: argparse.Namespace, agent: "Agent") -> dict[str, Any]:
+def play_keywords(
+    args: argparse.Namespace, agent: "Agent", *, with_units: bool = True
+) -> dict[str, Any]:
     """What `add_play`'s flags give `EvaluationSettings`, for the agent that they have loaded."""
     names = ("seed", "game", "temperature", "epsilon", "max_steps", "precision", "backend")
     keywords = {name: getattr(args, name) for name in (*names, "protocol")}
@@ -114,7 +176,9 @@ def play_keywords(args: argparse.Namespace, agent: "Agent") -> dict[str, Any]:
     ):  # Making it a second time would be slow, and Atari's may have a suffix.
         keywords["env"] = args.env if agent.recipe else agent.env.id
     loading = agent_keywords(args)
-    is_reread = any(loading[name] for name in ("outputs", "statistics", "value_units"))
+    is_reread = (
+        loading["outputs"] or loading["statistics"] or (with_units and loading["value_units"])
+    )
     return keywords | {
         "env_options": {} if is_own_env else loading["env_options"],
         "agent_from_file": not (
@@ -126,7 +190,7 @@ def play_keywords(args: argparse.Namespace, agent: "Agent") -> dict[str, Any]:
 def changes_play(args: argparse.Namespace) -> list[str]:
     """Those of `add_play`'s flags that were given, and that a stored result could not follow."""
     given = agent_keywords(args) | {"max_steps": args.max_steps, "precision": args.precision}
-    del given["env"]
+    del given["env"], given["value_units"]
     return [name for name, value in given.items() if value not in (None, {})]
 
 

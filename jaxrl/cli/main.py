@@ -19,7 +19,9 @@ from jaxrl.cli.parser import Parser
 from jaxrl.errors import InputError, is_users_mistake
 
 COMMANDS = {
-    "evaluate": "Score an agent, audit its value predictions or film it.",
+    "evaluate": "Score an agent.",
+    "audit": "Measure whether a critic's predictions are true.",
+    "video": "Film an episode, with what the agent sees, does and predicts.",
     "verify": "Check a result by replaying its episodes on the plain simulator.",
     "diagnose": "Show where an agent fails, and what would have saved it.",
     "train": "Train PPO, with or without truncated value heads.",

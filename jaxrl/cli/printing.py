@@ -1,24 +1,33 @@
-"""An evaluation's summary and audit, for the terminal."""
+"""An evaluation's summary, for the terminal."""
 
+import json
+import sys
 import textwrap
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from jaxrl.stats.sample import t_critical
 from jaxrl.terminal import format_table
 
 if TYPE_CHECKING:
+    from jaxrl.cli.request import Outcome
     from jaxrl.data.result import Result
 
 PLUS_MINUS = "± is half of the 95% Student-t interval over episodes."
 _WALL_CLOCK = ("total", "to_first_step", "playing", "storing")
-_KINDS = {"min_error": "minimum error", "dcyc": "don't count your chickens"}
-_CHOSEN = {
-    "failures": "States before failures",
-    "drops": "States before the value's steepest falls",
-    "named": "Named states",
-}
-_WORST_SHOWN = 5
+
+
+def print_outcome(
+    outcome: "Outcome", *, as_json: bool, verbose: bool = False, with_summary: bool = True
+) -> None:
+    aside = sys.stderr if as_json else sys.stdout
+    if as_json:
+        print(json.dumps(outcome.result.summary))
+    elif with_summary:
+        print_summary(outcome.result, verbose=verbose)
+    for remark in outcome.remarks:
+        print(remark, file=aside)
+    for path in outcome.written:
+        print(f"Wrote {path}", file=aside)
 
 
 def print_summary(result: "Result", *, verbose: bool) -> None:
@@ -61,8 +70,10 @@ def print_summary(result: "Result", *, verbose: bool) -> None:
     if verbose:
         print_phases(speed.seconds, speed.peak_memory_bytes)
     if audit:
-        _print_audit(audit, setup.env.action_names)
-    for warning in [*result.warnings, *(audit["warnings"] if audit else ())]:
+        from jaxrl.cli.audit_printing import print_audit
+
+        print_audit(audit, setup.env)
+    for warning in [*result.warnings, *(audit.warnings if audit else ())]:
         print(textwrap.fill(f"Warning: {warning}", 100, subsequent_indent="  "))
 
 
@@ -96,85 +107,6 @@ def print_phases(seconds: dict[str, float], peak_memory_bytes: int | None) -> No
     total = sum(phases.values())
     ranked = sorted(phases.items(), key=lambda item: -item[1])
     rows = [(name, f"{value:.2f}", f"{value / total:.0%}") for name, value in ranked]
-    print_table(("phase", "seconds", "share"), rows)
+    print(format_table(("phase", "seconds", "share"), rows, indent=2))
     if peak_memory_bytes:
         print(f"  Peak memory: {peak_memory_bytes / 1e6:,.0f} MB")
-
-
-def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print(format_table(header, rows, indent=2))
-
-
-def _number(value: float | None) -> str:
-    return "–" if value is None else f"{value:,.0f}" if abs(value) >= 1000 else f"{value:z.3f}"
-
-
-def _interval(interval: Sequence[float] | None) -> str:
-    return " to ".join(map(_number, interval)) if interval else "–"
-
-
-def _print_audit(audit: dict[str, Any], names: Sequence[str]) -> None:
-    units = audit["units"]
-    if audit["method"] == "multiverse":
-        truth = (
-            f"{audit['branches']} futures from each of {audit['states']:,} states, for up to "
-            f"{audit['branch_steps']:,} steps"
-        )
-    else:
-        truth = "the return that followed each step"
-    noise = "without" if audit["noise_removed"] else "including"
-    intro = (
-        f"Value audit against {truth}. Training units: reward transform "
-        f"{units['reward_transform']}, scale {units['reward_scale']:.4g}"
-        f"{', to the end of a life' if units['life_ends_sum'] else ''}. RMSE is {noise} the luck "
-        f"of the futures. A discount below {audit['negligible_discount']:g} counts as zero."
-    )
-    if assumed := units.get("assumed"):
-        listed = ", ".join("--" + name.replace("_", "-") for name in assumed)
-        intro += f" Nothing says what these were in training, so they are assumed: {listed}."
-    print("\n" + textwrap.fill(intro, 100))
-    _print_figures(audit, names)
-    for group in audit.get("chosen", ()):
-        print(f"\n{_CHOSEN.get(group['name'], group['name'])}: {len(group['states']):,}")
-        if group["states"]:
-            _print_figures(group, names)
-
-
-def _print_figures(figures: dict[str, Any], names: Sequence[str]) -> None:
-    header = ("horizon", "γ", "states", "predicted", "true", "(points)", "bias", "95% interval")
-    print_table((*header, "RMSE", "explained"), [_audit_row(row) for row in figures["rows"]])
-    if "blunders" in figures:
-        _print_blunders(figures["blunders"], names)
-
-
-def _audit_row(row: dict[str, Any]) -> list[str]:
-    label = "value" if row["horizon"] is None else f"{row['horizon']:,}"
-    if row["kind"] not in ("head", "value"):
-        label += f" {_KINDS.get(row['kind'], row['kind'])}"
-    return [
-        *(label, f"{row['gamma']:g}", f"{row['states']:,}"),
-        *(_number(row[name]) for name in ("predicted", "true", "true_points", "bias")),
-        *(_interval(row["bias_ci95"]), _number(row["rmse"]), _number(row["explained_variance"])),
-    ]
-
-
-def _print_blunders(blunders: dict[str, Any], names: Sequence[str]) -> None:
-    if not blunders["states"]:
-        print("\nBlunders: a cap cut off the futures of every state, so none can be judged.")
-        return
-    print(
-        f"\nMean regret over {blunders['states']:,} states: {_number(blunders['regret'])} "
-        f"({_number(blunders['regret_points'])} points); 95% interval "
-        f"{_interval(blunders['regret_ci95'])}"
-    )
-    rows = [
-        (
-            *(str(moment["episode"]), f"{moment['step']:,}"),
-            *(names[moment[which]] for which in ("chosen", "best")),
-            *(_number(moment["regret"]), _interval(moment["regret_ci95"])),
-        )
-        for moment in blunders["moments"][:_WORST_SHOWN]
-        if moment["apparent_regret"] > 0
-    ]
-    if rows:
-        print_table(("episode", "step", "chose", "best", "regret", "95% interval"), rows)

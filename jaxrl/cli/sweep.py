@@ -1,15 +1,18 @@
 """`jaxrl sweep CHECKPOINT... | FILE.toml`."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import re
 import shlex
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
+from jaxrl.audit.settings import AuditSettings
 from jaxrl.cli import flags
 from jaxrl.cli.agent_flags import env_option
 from jaxrl.cli.main import FAILED
@@ -91,6 +94,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="Cut episodes off after this many agent steps, as in evaluate.",
     )
     add("--values", action="store_true", help="Record value predictions too.")
+    audit = parser.add_argument_group(
+        "audit each cell too, for `report` to plot bias over training"
+    )
+    audit.add_argument(
+        "--audit", action="store_true", help="As `jaxrl audit` does, on this machine."
+    )
+    audit.add_argument("--states", type=whole, metavar="N", help="Default: 100.")
+    audit.add_argument("--futures", type=whole, metavar="N", help="From each state. Default: 10.")
     add("--precision", choices=("float32", "bfloat16"), help="bfloat16 changes some actions.")
     parser.add_argument("--json", action="store_true", help="Print only the table, as JSON.")
     parser.add_argument(
@@ -167,10 +178,19 @@ def _sweep(args: argparse.Namespace) -> Sweep:
 def run(args: argparse.Namespace) -> int:
     sweep, machine = _sweep(args), flags.machine_from(args)
     flags.check_output_folder(sweep.output)
+    audit = AuditSettings(states=args.states, futures=args.futures, branches_by_default=True)
+    audits = args.audit or args.states is not None or args.futures is not None
+    if audits and sweep.values is None and not Path(sweep.output).expanduser().exists():
+        sweep = dataclasses.replace(sweep, values=True)
     set_up_own_process(dataclasses.replace(machine, device="cpu") if args.ray else machine)
     from jaxrl.evaluation.sweep.run import run_sweep
 
-    table = run_sweep(sweep, machine, ray=args.ray, progress=True, on_cell=_tell)
+    with contextlib.redirect_stdout(sys.stderr):  # A user's environment may print.
+        table = run_sweep(sweep, machine, ray=args.ray, progress=True, on_cell=_tell)
+        if audits:
+            from jaxrl.audit.sweeps import audit_cells
+
+            table["cells"] = list(audit_cells(table, audit, machine, progress=True))
     if args.json:
         print(json.dumps(table))
     else:

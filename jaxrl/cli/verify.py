@@ -1,6 +1,7 @@
 """`jaxrl verify RESULT`."""
 
 import argparse
+import contextlib
 import json
 import sys
 
@@ -23,8 +24,9 @@ def run(args: argparse.Namespace) -> int:
     from jaxrl.data.result import load_result
     from jaxrl.evaluation.verify import record_verification, verify_result
 
-    result = load_result(args.result, env=args.env)
-    record = verify_result(result, samples=args.samples, workers=args.workers, progress=True)
+    with contextlib.redirect_stdout(sys.stderr):  # A user's environment may print.
+        result = load_result(args.result, env=args.env)
+        record = verify_result(result, samples=args.samples, workers=args.workers, progress=True)
     if args.json:
         print(json.dumps(to_plain(record)))
     elif record.complaint:

@@ -1,6 +1,7 @@
 """The parts of a result's `summary.json`, and the one place where they become JSON."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -9,13 +10,12 @@ import msgspec
 
 from jaxrl import files
 from jaxrl.data import format_1
-from jaxrl.data.audit_summary import check_audit
+from jaxrl.data.audit_summary import AuditSummary, Interval
 from jaxrl.data.setup import FORMAT
-from jaxrl.errors import InputError
+from jaxrl.errors import InputError, require
 from jaxrl.settings import checked
 
 SUMMARY = "summary.json"
-Interval = tuple[float, float] | None
 
 
 class AgentFacts(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,6 +23,7 @@ class AgentFacts(msgspec.Struct, frozen=True, kw_only=True):
     source: str | None = None
     sha256: str | None = None
     notes: list[str] = []
+    learned_temperature: float | None = None  # Of the policy that its values are about.
     assumed: list[str] = []  # Those of the notes that its file did not say.
 
 
@@ -121,7 +122,7 @@ class Additions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What other commands have added. It holds for as long as the episodes are the same."""
 
     verified: Verified | None = None
-    audit: dict[str, Any] | None = None
+    audit: AuditSummary | None = None
     diagnosis: dict[str, Any] | None = None
     failures: list[dict[str, Any]] | None = None
 
@@ -161,12 +162,18 @@ def read_summary(folder: Path) -> Summary:
     try:
         played, scores = checked(Played, stored), checked(Scores, stored)
         speed, additions = checked(Speed, stored), checked(Additions, stored)
-        check_audit(additions.audit)
+        require(_is_finite(stored.get("audit")), "its audit holds NaN or infinity")
     except InputError as error:
         raise InputError(f"{folder} is a damaged result: {error}") from None
     complaint = additions.verified and additions.verified.complaint
     own = [text for text in scores.warnings if text != complaint]
     return Summary(played, msgspec.structs.replace(scores, warnings=own), speed, additions)
+
+
+def _is_finite(plain: Any) -> bool:
+    if isinstance(plain, dict | list):
+        return all(map(_is_finite, plain.values() if isinstance(plain, dict) else plain))
+    return not isinstance(plain, float) or math.isfinite(plain)
 
 
 def stored_summary(folder: Path) -> Summary | None:
@@ -175,6 +182,12 @@ def stored_summary(folder: Path) -> Summary | None:
         return read_summary(folder)
     except (OSError, ValueError):
         return None
+
+
+def held_episodes(folder: Path | None) -> int:
+    """How many episodes a folder's summary covers, if it has one."""
+    summary = stored_summary(folder) if folder else None
+    return len(summary.scores.episodes) if summary else 0
 
 
 def write_summary(folder: Path, summary: Summary) -> bool:
@@ -191,9 +204,17 @@ def still_true(earlier: Summary, episodes: Sequence[EpisodeRow]) -> Additions:
     """Those of an earlier summary's additions that describe these episodes too."""
     if earlier.scores.episodes == episodes:
         return earlier.additions
-    verified = earlier.additions.verified
-    if verified is None:
-        return Additions()
-    count = min(verified.episodes, len(episodes))
-    holds = verified.difference or earlier.scores.episodes[:count] == episodes[:count]
-    return Additions(verified=verified if holds else None)
+    verified, audit = earlier.additions.verified, earlier.additions.audit
+
+    def begin_alike(count: int) -> bool:
+        count = min(count, len(episodes))
+        return earlier.scores.episodes[:count] == episodes[:count]
+
+    if verified and not (verified.difference or begin_alike(verified.episodes)):
+        verified = None
+    # A multiverse was costly, and is still true of the episodes that it was grown from.
+    grown_from = len(earlier.scores.episodes)
+    is_kept = (
+        audit and audit.branch_steps and grown_from < len(episodes) and begin_alike(grown_from)
+    )
+    return Additions(verified=verified, audit=audit if is_kept else None)

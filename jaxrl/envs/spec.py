@@ -24,8 +24,9 @@ DOES_NOT_REPLAY = (
 class FailureRule(NamedTuple):
     """What counts as a failure in an environment."""
 
-    # Whether the episode's own end is one. `penalised` is an end whose last reward is negative.
-    ending: Literal["always", "never", "penalised"]
+    # Whether the episode's own end is one. `penalised` is an end whose last reward is negative, and
+    # `unrewarded` one whose last reward is not positive.
+    ending: Literal["always", "never", "penalised", "unrewarded"]
     name: str = "failure"  # What to call it, such as `fall` or `crash`.
 
 
@@ -95,6 +96,18 @@ class EnvSpec(abc.ABC):
         """
         spec: Any = self
         return dataclasses.replace(spec, max_steps=min(max_steps, self.max_steps))
+
+    def lengthened(self, steps: int) -> Self:
+        """Let episodes run on past the time limit, as an audit's futures may need to.
+
+        Args:
+            steps: How many more. The family's episodes must be ones that `ends_at_limit`.
+
+        Returns:
+            A spec whose episodes begin as this one's do.
+        """
+        spec: Any = self
+        return dataclasses.replace(spec, max_steps=self.max_steps + steps)
 
     def in_place_of(self, own: "EnvSpec") -> "EnvSpec":
         """This environment, for an agent that was made for another.
@@ -305,6 +318,22 @@ class EnvSpec(abc.ABC):
                 reward = float(lanes.step(np.zeros(1, np.intp), action).rewards[0])
                 require(reward == recorded, DOES_NOT_REPLAY)
                 yield moment(reward)
+
+    def picture(self, episode: "Episode", step: int) -> np.ndarray:
+        """Draw one moment of an episode.
+
+        Args:
+            episode: One that was played in this environment.
+            step: The moment is the one before this step's action.
+
+        Returns:
+            uint8 [H, W, 3].
+        """
+        with self.open(1) as lanes:
+            lanes.start(0, episode.seed, episode.log or None)
+            for action in episode.actions[:step, None]:
+                lanes.step(np.zeros(1, np.intp), action)
+            return lanes.render(0)
 
     @staticmethod
     def from_plain(plain: Any) -> "EnvSpec":

@@ -10,12 +10,13 @@ from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.data.result import expand_horizons
 from jaxrl.data.setup import Setup, crc32, is_result, read_setup
+from jaxrl.data.summary import held_episodes
 from jaxrl.envs import Discrete, EnvSpec
 from jaxrl.envs.atari import AtariSpec, ProtocolNames, suffix_notice
 from jaxrl.envs.naming import env_for, env_spec
 from jaxrl.envs.spec import Unnamed
 from jaxrl.errors import require
-from jaxrl.evaluation.settings import DEFAULT_SEED, EvaluationSettings
+from jaxrl.evaluation.settings import DEFAULT_SAMPLES, DEFAULT_SEED, EvaluationSettings
 from jaxrl.lanes import Lanes
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.player import Player
@@ -159,7 +160,7 @@ def plan_evaluation(
     return Plan(
         agent=agent,
         setup=setup,
-        samples=int(settings.samples),
+        samples=int(settings.samples or held_episodes(folder) or DEFAULT_SAMPLES),
         backend=backend,
         eval_horizons=str(settings.eval_horizons),
         protocol=names,

@@ -9,9 +9,10 @@ import numpy as np
 from jaxrl.envs.atari import AtariSpec
 from jaxrl.envs.naming import EnvName
 from jaxrl.errors import require, unknown
+from jaxrl.settings import check_range
 
 MAX_SAMPLES = 1_000_000
-DEFAULT_SEED = 1
+DEFAULT_SAMPLES, DEFAULT_SEED = 64, 1
 PRECISIONS = ("float32", "bfloat16")
 
 
@@ -23,7 +24,7 @@ class EvaluationSettings:
     from the agent.
 
     Attributes:
-        samples: How many episodes.
+        samples: How many episodes. By default there are 64.
         seed: Decides every episode's randomness. Two agents with one seed meet the same. By
             default it is 1. With 0, Gymnasium's episode i is `reset(seed=i)`.
         env: Where to play, in any form that `jaxrl.envs.env_spec` takes.
@@ -41,7 +42,7 @@ class EvaluationSettings:
             here. They then yield to a folder that is being resumed.
     """
 
-    samples: int = 64
+    samples: int | None = None
     seed: int | None = None
     env: EnvName | None = None
     game: str | None = None
@@ -57,7 +58,7 @@ class EvaluationSettings:
 
     def __post_init__(self) -> None:
         samples, seed, cap = self.samples, self.seed, self.max_steps
-        require(1 <= samples <= MAX_SAMPLES, f"samples must be from 1 to 1,000,000, got {samples}")
+        check_range("samples", samples, least=1, most=MAX_SAMPLES)
         require(seed is None or 0 <= seed < 2**63, f"seed must be from 0 to 2^63 - 1, got {seed}")
         require(cap is None or cap >= 1, f"an episode needs at least one step, got a cap of {cap}")
         require(self.env is None or self.game is None, "give either an env or a game, not both")

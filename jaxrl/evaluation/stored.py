@@ -1,6 +1,7 @@
 """Going on from a stored result: finding its weights, and taking over its episodes."""
 
 import dataclasses
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -20,8 +21,13 @@ def find_agent(result: Result) -> Agent:
     """The agent that a result names, if it can be read without running or fetching anything."""
     source, name = result.parts.played.agent.source, result.parts.played.agent.name
     advice = "name its checkpoint with --agent"
-    if source is None and name in (*bundled_agents(), "random"):
-        return load_agent(name, env=result.setup.env)
+    # A built-in agent is known by its weights, since `--name` may have renamed it.
+    built_in = [*bundled_agents(), "random"] if source is None else []
+    for candidate in sorted(built_in, key=lambda each: each != name):
+        with contextlib.suppress(InputError):  # It does not suit this environment.
+            agent = load_agent(candidate, env=result.setup.env)
+            if agent.sha256 == result.setup.agent_sha256:
+                return agent
     if not isinstance(source, str):
         raise InputError(
             f"{result.folder} holds no weights and does not say where they are; {advice}"

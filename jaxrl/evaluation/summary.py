@@ -16,7 +16,7 @@ from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.data.episode import Episode
 from jaxrl.data.summary import AgentFacts, EpisodeRow, Played, Scores, Summary
-from jaxrl.envs import EnvSpec
+from jaxrl.envs import Discrete, EnvSpec
 from jaxrl.evaluation.plan import Plan
 from jaxrl.settings import to_plain
 from jaxrl.stats.sample import outsized
@@ -85,6 +85,20 @@ def notes_on(agent: Agent) -> list[str]:
     return [*agent.notes, *agent.assumed]
 
 
+def learned_temperature(agent: Agent) -> float:
+    """The temperature of the policy that an agent's values are about, whatever it is scored at."""
+    outputs = agent.checked.outputs
+    if outputs is None:  # Only the temperature that the user gave says what its outputs are.
+        return agent.temperature
+    return 1.0 if outputs != "q" and has_spread(agent) else 0.0
+
+
+def has_spread(agent: Agent) -> bool:
+    """Whether the temperature makes any difference to its actions."""
+    space, width = agent.env.actions, agent.checked.runner.shapes.prediction.logits.shape[-1]
+    return agent.checked.outputs != "action" and (isinstance(space, Discrete) or width > space.size)
+
+
 def _played(plan: Plan, rows: Sequence[Row]) -> Played:
     setup, agent, env = plan.setup, plan.agent, to_plain(plan.setup.env)
     return Played(
@@ -94,6 +108,7 @@ def _played(plan: Plan, rows: Sequence[Row]) -> Played:
             source=agent.source,
             sha256=setup.agent_sha256,
             notes=notes_on(agent),
+            learned_temperature=learned_temperature(agent),
             assumed=list(agent.assumed),
         ),
         env=env,
@@ -120,7 +135,7 @@ def _spread_warnings(plan: Plan, scores: np.ndarray, distinct: int) -> Iterator[
         yield "One episode shows no spread, so there is no interval."
     elif distinct == 1:
         yield f"All {total} episodes are identical, so they give no interval. {variety}"
-    elif distinct < total:
+    elif distinct < total and plan.setup.env.num_starts:  # Elsewhere they are alike by chance.
         yield (
             f"Only {distinct} of {total} episodes are distinct. The rest are identical copies, so "
             f"the error bar describes those few games and may mislead. {variety}"

@@ -21,7 +21,13 @@ PAGE = "report.html"
 _TEXTS = (PAGE, "report.md", "report.tex", "report.json", "scores.csv", "aggregates.csv")
 _FIGURES = (
     *("intervals.pdf", "profiles.pdf", "curves.pdf", "histograms.pdf"),
-    *("aggregate-curve.pdf", "value-bias.pdf", "robustness.pdf"),
+    *(
+        "aggregate-curve.pdf",
+        "values.pdf",
+        "value-bias.pdf",
+        "normalised-bias.pdf",
+        "robustness.pdf",
+    ),
 )
 
 

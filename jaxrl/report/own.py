@@ -28,7 +28,7 @@ def read_result(folder: Path) -> Reading:
     """The episodes of one evaluation."""
     result = load_result(folder)
     setup, scores = result.setup, result.scores
-    audit = result.parts.additions.audit or {}
+    audit = result.summary.get("audit", {})
     cut_short = not setup.env.ends_at_limit or any("by a cap" in text for text in result.warnings)
     cautions = audit.get("warnings", ())
     facts = {
@@ -165,6 +165,8 @@ def _read_training_run(folder: Path) -> Reading:
 class _Bias:
     bias: float
     ci95: tuple[float, float] | None
+    predicted: float | None = None
+    true: float | None = None
 
 
 def _milestones(folder: Path, log: list[dict[str, Any]]) -> list[dict[str, Any]]:

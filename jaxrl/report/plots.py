@@ -1,5 +1,6 @@
 """A report's figures. Draw them inside `figures.style()`."""
 
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, NamedTuple
@@ -48,7 +49,8 @@ def make_plots(summary: dict[str, Any], agents: Agents) -> Iterator[Plot]:
         plots += [_profiles(rows, styles, scale)] if len(metrics) > 1 else []
     drawn = {name: agents[name] for name in styles}
     curves = [curve for curve in summary["curves"] if curve["agent"] in styles]
-    plots += [_curves(drawn, curves, styles), _value_bias(curves, styles)]
+    plots += [_curves(drawn, curves, styles), _values(curves, styles)]
+    plots += [_value_bias(curves, styles, normalised=each) for each in (False, True)]
     for plot in (*plots, _histograms(drawn, styles)):
         if plot:
             yield plot._replace(caption=plot.caption + note)
@@ -283,23 +285,64 @@ def _curves(agents: Agents, summarised: list[dict[str, Any]], styles: Styles) ->
     return Plot("curves", "Learning curves", caption + _cut_short(titles), figure)
 
 
-def _value_bias(curves: list[dict[str, Any]], styles: Styles) -> Plot | None:
-    curves = [curve for curve in curves if curve["value_bias"]]
+def _bias_points(curve: dict[str, Any], figure: str | None) -> list[dict[str, Any]]:
+    """A curve's biases, or another of the figures that go with them."""
+    if figure is None:
+        return curve["value_bias"]
+    return [
+        {"step": each["step"], **each[figure]} for each in curve["value_bias"] if figure in each
+    ]
+
+
+def _values(curves: list[dict[str, Any]], styles: Styles) -> Plot | None:
+    curves = [curve for curve in curves if _bias_points(curve, "true")]
+    if not curves:
+        return None
+    titles, xlabel = _by_unit((curve["game"], curve["unit"]) for curve in curves)
+    looks = {
+        "predicted": {"linestyle": "-"},
+        "true": {"linestyle": "--", "markerfacecolor": "white"},
+    }
+    legend = {
+        f"{curve['agent']}, {name}": Line2D([], [], **styles[curve["agent"]] | look)
+        for curve in curves
+        for name, look in looks.items()
+    }
+    figure, panels = _panels(list(titles.values()), legend, xlabel, "Value")
+    for curve, (name, look) in itertools.product(curves, looks.items()):
+        if axes := panels.get(titles[curve["game"], curve["unit"]]):
+            points = _bias_points(curve, name)
+            _draw_points(axes, _steps(points), points, styles[curve["agent"]] | look)
+    caption = (
+        "Each checkpoint's mean predicted value, and the mean return that truly follows, in "
+        "training units. Several runs have a 95% interval."
+    )
+    return Plot("values", "Predicted and true value", caption + _cut_short(titles), figure)
+
+
+def _value_bias(curves: list[dict[str, Any]], styles: Styles, *, normalised: bool) -> Plot | None:
+    which = "normalised" if normalised else None
+    curves = [curve for curve in curves if _bias_points(curve, which)]
     if not curves:
         return None
     titles, xlabel = _by_unit((curve["game"], curve["unit"]) for curve in curves)
     legend = {curve["agent"]: Line2D([], [], **styles[curve["agent"]]) for curve in curves}
-    figure, panels = _panels(list(titles.values()), legend, xlabel, "Predicted value − return")
+    ylabel = "Bias / |mean return|" if normalised else "Predicted value − return"
+    figure, panels = _panels(list(titles.values()), legend, xlabel, ylabel)
     for curve in curves:
         if axes := panels.get(titles[curve["game"], curve["unit"]]):
             axes.axhline(0, color=figures.MUTED, linewidth=0.8)
-            points = curve["value_bias"]
+            points = _bias_points(curve, which)
             _draw_points(axes, _steps(points), points, styles[curve["agent"]])
+    units = "as a share of the mean return" if normalised else "in training units"
     caption = (
-        "Each checkpoint's predicted value minus the return that followed, in training units, with "
-        "a 95% interval over runs or else episodes. Above zero, the agent overestimates."
+        f"Each checkpoint's predicted value minus the return that truly follows, {units}, with a "
+        "95% interval over runs or else episodes. Above zero, the agent overestimates."
     )
-    return Plot("value-bias", "Value bias", caption + _cut_short(titles), figure)
+    name, title = (
+        ("normalised-bias", "Normalised bias") if normalised else ("value-bias", "Value bias")
+    )
+    return Plot(name, title, caption + _cut_short(titles), figure)
 
 
 def robustness_plot(series: list[dict[str, Any]]) -> Plot:

@@ -72,7 +72,7 @@ class Run:
     truncated: bool = False  # A cap cut some of its games short.
     curves: tuple[Curve, ...] = ()
     checkpoint: tuple[float, str] | None = None  # The step in its file's name, and the unit.
-    biases: tuple[dict[str, Any], ...] = ()  # The `step`, `bias` and `ci95` of checkpoints.
+    biases: tuple[dict[str, Any], ...] = ()  # Each checkpoint's `step` and `value_bias`.
     planned_steps: int | None = None
     stopped_early: bool = False
     warnings: tuple[str, ...] = ()

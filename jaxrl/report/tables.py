@@ -326,6 +326,8 @@ def audit_table(run: Run) -> Table:
     def cell(row: dict[str, Any], key: str) -> Cell:
         ends = row.get(f"{key}_ci95")
         detail = f"[{', '.join(map(text, ends[:2]))}]" if isinstance(ends, list) else ""
+        if key == "kind" and row.get("member"):
+            detail = text(row["member"])
         return Cell(
             "∞" if key == "horizon" and row.get(key) is None else text(row.get(key)), detail
         )

@@ -62,7 +62,18 @@ def _biases(runs: list[Run]) -> Iterator[dict[str, Any]]:
         found = [bias for run in runs for bias in run.biases if bias["step"] == step]
         over_runs = stats.sample_mean([bias["bias"] for bias in found])
         ci95 = found[0]["ci95"] if len(runs) == 1 else over_runs.ci95
-        yield {"step": step, "mean": over_runs.mean, "ci95": ci95 and list(ci95)}
+        point = {"step": step, "mean": over_runs.mean, "ci95": ci95 and list(ci95)}
+        if all(bias.get("true") for bias in found):
+            point |= {name: _over([bias[name] for bias in found]) for name in ("predicted", "true")}
+            point["normalised"] = _over([bias["bias"] / abs(bias["true"]) for bias in found])
+            if len(runs) == 1 and ci95:
+                point["normalised"]["ci95"] = [end / abs(found[0]["true"]) for end in ci95]
+        yield point
+
+
+def _over(values: Sequence[float]) -> dict[str, Any]:
+    found = stats.sample_mean(values)
+    return {"mean": found.mean, "ci95": found.ci95 and list(found.ci95)}
 
 
 def aggregate_curve(cells: dict[str, list[Run]], settings: ReportSettings) -> dict[str, Any] | None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl.errors import require
 
-_Z = 1.959963984540054  # The normal distribution's 97.5% point.
+_Z = {0.95: 1.959963984540054, 0.99: 2.5758293035489004}  # A normal interval's half-width.
 _FEWEST_TO_JUDGE = 8
 
 
@@ -101,19 +101,20 @@ def outsized(values: np.ndarray) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=256)
-def t_critical(degrees: int) -> float:
-    """Student's 97.5% point. Importing SciPy for it would slow the start of every evaluation."""
-    if degrees > 100:  # Abramowitz and Stegun 26.7.5, which is good to 1e-10 here.
+def t_critical(degrees: int, level: float = 0.95) -> float:
+    """Half the width of Student's 95% or 99% interval. SciPy would slow every start."""
+    if degrees > 100:  # Abramowitz and Stegun 26.7.5, which is good to 1e-9 here.
+        z = _Z[level]
         terms = (
-            _Z,
-            (_Z**3 + _Z) / 4,
-            (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / 96,
-            (3 * _Z**7 + 19 * _Z**5 + 17 * _Z**3 - 15 * _Z) / 384,
-            (79 * _Z**9 + 776 * _Z**7 + 1482 * _Z**5 - 1920 * _Z**3 - 945 * _Z) / 92160,
+            z,
+            (z**3 + z) / 4,
+            (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+            (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+            (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
         )
         return sum(term / degrees**power for power, term in enumerate(terms))
     # With t = √degrees · tan(angle), the density of the angle is proportional to a cosine power.
-    wanted = 0.95 * _cosine_integral(degrees - 1, math.pi / 2)
+    wanted = level * _cosine_integral(degrees - 1, math.pi / 2)
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2

@@ -129,3 +129,18 @@ def test_changed_rules_keep_the_name_that_they_came_from():
     rules = vars(override(PROTOCOLS["dqn_zoo"], {"max_noops": 0}))
     assert nearest_protocol(rules) == ("dqn_zoo", ["min_noops", "max_noops"])
     assert nearest_protocol(rules, "dopamine") == ("dopamine", ["sticky_probability"])
+
+
+def test_every_protocol_keeps_counting_past_a_wrap():
+    assert all(protocol.score_wrap("qbert") == 1_000_000 for protocol in PROTOCOLS.values())
+    assert dataclasses.replace(PROTOCOLS["sb3"], correct_score_wraps=False).name == "sb3"
+
+
+@pytest.mark.parametrize("frame_cap", [39, 40, 41])
+def test_max_steps_is_the_longest_episode(frame_cap):
+    protocol = dataclasses.replace(PROTOCOLS["dopamine"], frame_cap=frame_cap)
+    lanes, steps = AtariLanes("Pong", protocol, "ram", 1), 1
+    lanes.start(0, seed=0)
+    while not lanes.step([0], [0]).truncated[0]:
+        steps += 1
+    assert steps == protocol.max_steps

@@ -89,9 +89,16 @@ def test_a_branch_of_a_recurrent_agent_with_the_originals_draws_is_the_original(
         ({"mv_return_samples": 2, "blunders": True}, "at least 4"),
         ({"mv_return_samples": -1}, "mv_return_samples"),
         ({"rediscount": 1.5}, "discount"),
-        ({"values": False}, "predicts no values"),
+        ({"mv_return_samples": 4, "futures": 4}, "one setting"),
+        ({"critic": lambda observations: observations.mean((1, 2))}, "further axis"),
+        ({"critic": lambda observations, actions: observations.missing}, "AttributeError"),
     ],
 )
 def test_bad_requests(agent, settings, phrase):
     with pytest.raises(ValueError, match=phrase):
         jaxrl.audit_values(agent, workers=0, envs=1, max_steps=5, **SMALL | settings)
+
+
+def test_an_agent_without_values_is_refused():
+    with pytest.raises(ValueError, match="predicts no values"):
+        jaxrl.audit_values(jaxrl.load_agent("random", "Pong"))

@@ -49,7 +49,9 @@ def test_a_drop_is_bad_news_and_not_a_reward_that_was_collected():
     values = np.repeat(np.float32([9, 2, 1]), [30, 40, 30])
     played = episode(points={29: 7}, lives=[5, 80], values=values, truncated=True)
     wanted = parse_states("Failures; drops, 0 : 3", 1)
-    groups = find_states(wanted, [played], jaxrl.ValueMeaning(gamma=1.0))
+    groups = find_states(
+        wanted, [played], jaxrl.ValueMeaning(gamma=1.0), jaxrl.envs.env_spec("Pong")
+    )
     steps = {name: [state.step for state in states] for name, states in groups.items()}
     assert steps == {"failures": [0, 50, 70], "drops": [66], "named": [3]}
 
@@ -60,7 +62,9 @@ def test_a_drop_is_bad_news_and_not_a_reward_that_was_collected():
 )
 def test_a_state_that_does_not_exist_is_refused(given, message):
     with pytest.raises(jaxrl.InputError, match=message):
-        find_states(parse_states(given, 1), [episode()], jaxrl.ValueMeaning())
+        find_states(
+            parse_states(given, 1), [episode()], jaxrl.ValueMeaning(), jaxrl.envs.env_spec("Pong")
+        )
 
 
 def test_chosen_states_stay_out_of_the_averages_and_smaller_audits_play_nothing(tmp_path):
@@ -77,7 +81,9 @@ def test_chosen_states_stay_out_of_the_averages_and_smaller_audits_play_nothing(
     assert reused.summary["steps_played"] == 0 < fresh.summary["steps_played"]
     assert reused.summary["rows"] == fresh.summary["rows"]
     for state in fresh.states:
-        first, second = (FutureStore(a.result.folder, 2, 12).read(state) for a in (reused, fresh))
+        first, second = (
+            FutureStore(a.result.folder / "multiverse", 2, 12).read(state) for a in (reused, fresh)
+        )
         np.testing.assert_equal(vars(first), vars(second))
     failures, named = jaxrl.load_result(tmp_path).summary["audit"]["chosen"]
     assert failures["states"] and failures["rows"][0]["states"] == len(failures["states"])

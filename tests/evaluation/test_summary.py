@@ -76,7 +76,7 @@ def test_a_game_that_overpays():
 
 
 def test_a_wrapped_counter():
-    plan = toys.plan(toys.small_agent("Qbert"))
+    plan = toys.plan(toys.small_agent("Qbert"), correct_score_wraps=False)
     assert warned(summary_of(plan, [999_900, -999_800, 50]), "wrapped")
     assert not warned(summary_of(plan, [20_000, -15_000], [-9_500]), "wrapped")
 
@@ -94,3 +94,25 @@ def test_untrained_heads_and_a_suffix():
 def test_the_random_agent_takes_any_action_set():
     plan = toys.plan(jaxrl.load_agent("random", "Pong"), protocol="saber")
     assert plan.agent.num_actions == 18
+
+
+def test_ales_own_sum_stands_beside_a_score_that_wrapped():
+    summary = summary_of(toys.plan(toys.small_agent("Qbert")), [999_900, 200, 50], [300])
+    assert [row.get("ale_score") for row in summary["episodes"]] == [150, None]
+    assert (summary["mean"], summary["ale_mean"]) == (500_225, 225)
+    # JourneyEscape's counter starts at 50,000, which is not paid.
+    summary = summary_of(toys.plan(toys.small_agent("JourneyEscape")), [960_000], [-900])
+    assert [row.get("ale_score") for row in summary["episodes"]] == [-40_000, None]
+
+
+def test_a_mean_that_rests_on_one_game(plan):
+    summary = summary_of(plan, *([40 + n] for n in range(15)), [400])
+    assert warned(summary, "without the best 1 of 16 it would be 47.00")
+    assert (summary["median"], summary["median_ci95"]) == (47.5, [43, 52])
+
+
+def test_a_score_like_random_plays_points_to_check(plan):
+    assert warned(summary_of(plan, [1], [2]), "jaxrl check")
+    assert not warned(summary_of(plan, [10], [20]), "jaxrl check")
+    cut = toys.plan(toys.small_agent(), max_steps=1)
+    assert not warned(summary_of(cut, [1], [2], truncated=True), "jaxrl check")

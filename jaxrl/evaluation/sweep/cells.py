@@ -35,6 +35,7 @@ class Outcome:
     checkpoint: str
     status: Literal["unfinished", "done", "failed", "skipped"] = "unfinished"
     game: str | None = None
+    env: str | None = None  # As the sweep names it, if it does.
     protocol: str | None = None
     temperature: float | None = None
     varied: dict[str, Any] = dataclasses.field(default_factory=dict)  # Its value from each list.
@@ -59,7 +60,7 @@ def plan_cells(entry: Entry, sweep: Sweep) -> Iterator[tuple[Outcome, Plan | Non
     """The entry's cells. One with no plan has failed or been skipped."""
     wanted = sweep.wanted_games
     for env in entry.environments(sweep):
-        whole = Outcome(checkpoint=entry.checkpoint, game=env)
+        whole = Outcome(checkpoint=entry.checkpoint, game=env, env=env)
         try:
             require(not entry.problem, str(entry.problem))
             agent = None if wanted and env not in (None, *wanted) else _load(entry, env, sweep)
