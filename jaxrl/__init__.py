@@ -14,6 +14,7 @@ _HOMES = {
     "Prediction": "agents.prediction",
     "ValueMeaning": "data.meaning",
     "audit_values": "audit.run",
+    "check_agent": "evaluation.checking.run",
     "diagnose": "diagnosis.run",
     "evaluate_agent": "evaluation.run",
     "load_agent": "importers.load",

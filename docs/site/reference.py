@@ -18,6 +18,7 @@ MODULES = {
         "evaluation.settings.EvaluationSettings",
         "audit.settings.AuditSettings",
         "audit.run.Audit",
+        "evaluation.checking.findings.Check",
         "evaluation.replay.Replay",
         "data.compressed.CompressedFrames",
     ],

@@ -12,8 +12,9 @@ import numpy as np
 from jaxrl.envs import Box, EnvSpec
 from jaxrl.errors import require
 
-# How a continuous sample is brought within the bounds. `tanh` is then stretched onto them.
-Bounds = Literal["clip", "tanh", "ignore"]
+# How a continuous sample is brought within the bounds. `stretch` maps -1 to 1 onto them, and `tanh`
+# does so after a tanh.
+Bounds = Literal["clip", "stretch", "tanh", "ignore"]
 
 
 def check_action_rule(temperature: float, epsilon: float) -> None:
@@ -123,7 +124,9 @@ def continuous_actions(
             radii = xp.sqrt(-2 * xp.log1p(-draws[:, :size]))
             noise = radii * xp.cos(2 * np.pi * draws[:, size : 2 * size])
         samples = (samples + temperature * xp.exp(log_std) * noise).astype(np.float32)
-    actions = box.from_unit(xp.tanh(samples)) if bounds == "tanh" else samples
+    actions = xp.tanh(samples) if bounds == "tanh" else samples
+    if bounds in ("stretch", "tanh"):
+        actions = box.from_unit(actions)
     if bounds != "ignore":
         actions = xp.clip(actions, np.float32(box.low), np.float32(box.high))
     if epsilon:

@@ -65,8 +65,8 @@ class Agent:
         temperature: Divides the logits before sampling, and 0 is greedy. For continuous actions
             it multiplies the spread. The default is 0 for Q-values and in Gymnasium, or else 1.
         epsilon: The chance of a uniformly random action.
-        bounds: How a continuous action is brought within its bounds: `clip`; `tanh`, which is then
-            stretched onto them; or `ignore`.
+        bounds: How a continuous action is brought within its bounds: `clip`; `stretch`, which
+            maps -1 to 1 onto them; `tanh`, which squashes and then stretches; or `ignore`.
         value_meaning: What its values predict. Without it, they are not recorded or audited.
         source: The file that it was loaded from.
         notes: What was read or inferred about it, for the user to check.
@@ -232,6 +232,25 @@ class Agent:
         )
         agent.check()
         return agent
+
+    @classmethod
+    def from_sb3(cls, model: Any, env: Any = None, **settings: Any) -> "Agent":
+        """An agent from a live Stable-Baselines3 model. It follows the model's training.
+
+        Args:
+            model: Such as `PPO(...)`, `SAC(...)` or sb3-contrib's `RecurrentPPO(...)`.
+            env: The vector or Gymnasium environment that it trains in, whose wrappers and
+                statistics are read; or an id, or a function that makes it. The default is the
+                model's own.
+            **settings: Any other arguments of `Agent`, such as `temperature`. Also `env_options`
+                and `statistics`, as for `load_agent`, and `source`, the zip that it came from.
+
+        Returns:
+            The agent.
+        """
+        from jaxrl.importers.sb3_live import from_sb3
+
+        return from_sb3(model, env, **settings)
 
     def __repr__(self) -> str:
         return f"Agent({self.name!r}, game={self.game!r}, {title(self.network)})"

@@ -52,6 +52,10 @@ def reading_of(examination: Examination) -> Reading:
     if agent.action_map is not None:
         targets = tuple(mapped_actions(agent.action_map, agent.env))
     if isinstance(space, Box):
+        require(
+            space.is_bounded or agent._bounds != "stretch",
+            f"the actions of {agent.env.id} have no bounds to stretch onto",
+        )
         if sample is None:
             return Reading(outputs or "gaussian")  # Our own give either, and it is read alike.
         return Reading(_continuous(examination, outputs, space))

@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "Score an agent.",
     "audit": "Measure whether a critic's predictions are true.",
     "video": "Film an episode, with what the agent sees, does and predicts.",
+    "check": "Find out whether an agent was read rightly, by playing other readings.",
     "verify": "Check a result by replaying its episodes on the plain simulator.",
     "diagnose": "Show where an agent fails, and what would have saved it.",
     "train": "Train PPO, with or without truncated value heads.",

@@ -1,0 +1,1 @@
+"""Whether an agent was read rightly, judged by playing it under each other likely reading."""
