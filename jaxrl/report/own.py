@@ -9,7 +9,7 @@ import numpy as np
 from jaxrl import files, stats
 from jaxrl.data import format_1
 from jaxrl.data.result import Result, load_result
-from jaxrl.data.setup import FORMAT, SETTINGS
+from jaxrl.data.setup import SETTINGS
 from jaxrl.data.summary import SUMMARY
 from jaxrl.envs import EnvSpec
 from jaxrl.envs.atari import AtariSpec
@@ -19,8 +19,9 @@ from jaxrl.report.tidy import Reading, tidy
 from jaxrl.settings import from_plain, to_plain
 from jaxrl.stats.sample import t_critical
 from jaxrl.training import logs
+from jaxrl.training.plan import read_plan
 
-_NO_SETTING = ("format", "env", "fingerprint", "seed")
+_NO_SETTING = ("steps", "protocol", "recipe", "seed")
 _TRAINING_SCORE, _MILESTONE_SCORE = "Performance/train", "Performance/milestone"
 
 
@@ -100,11 +101,10 @@ def read_training_run(folder: Path) -> Reading:
 
 
 def _read_training_run(folder: Path) -> Reading:
-    settings = files.read_json(folder / SETTINGS)
-    files.check_format(settings.get("format"), FORMAT, folder / SETTINGS)
-    settings = format_1.upgraded(settings)
-    env = from_plain(EnvSpec, settings["env"])
-    require(env.id, "it was trained on lanes of the user's own, which have no name")
+    plan = read_plan(folder)
+    if plan is None or plan.env is None:
+        raise InputError("it was trained on lanes of the user's own, which have no name")
+    env, settings = plan.env, vars(plan.settings)
     game, log = env.id, logs.read_log(folder)
     milestones = _milestones(folder, log)
     rows = [(row["step"], row.get(_TRAINING_SCORE)) for row in log]

@@ -71,7 +71,7 @@ class Networks:
                 whole = split or device.platform != "cpu"
                 reuse = not whole and precision == "float32"
                 self._compiled[key] = _Compiled(agent, forward, params, observations, whole, reuse)
-            return self._compiled[key].policies(agent, params, count, device.platform)
+            return self._compiled[key].policies(agent, params, count, device)
 
 
 class _Compiled:
@@ -103,7 +103,8 @@ class _Compiled:
             self._batch_size = size = min(size, _CPU_BATCH)
         self._function = jax.jit(forward).lower(params, *inputs(size)).compile()
 
-    def policies(self, agent: Agent, params: Any, count: int, platform: str) -> list[Policy]:
+    def policies(self, agent: Agent, params: Any, count: int, device: Any) -> list[Policy]:
+        platform = device.platform
         weights = self._reusing.prepare(params) if self._reusing else params
         function = functools.partial(self._function, weights)
 
@@ -116,7 +117,7 @@ class _Compiled:
                 return ActiveLanesPolicy(agent, size, function, self._batch_size)
             if self._reusing:
                 return WholeGroupPolicy(agent, size, platform, function, self._reusing.new_cache())
-            return WholeGroupPolicy(agent, size, platform, uncached, ())
+            return WholeGroupPolicy(agent, size, platform, uncached, (), device)
 
         return [policy() for _ in range(count)]
 

@@ -32,6 +32,8 @@ def network_keys(agent: Agent, seeds: np.ndarray, steps: np.ndarray) -> np.ndarr
 
 
 class Policy(abc.ABC):
+    seen: jax.Array | None = None  # The last step's observations, if they were sent to a device.
+
     def __init__(self, agent: Agent, num_lanes: int, platform: str) -> None:
         self.agent, self.platform = agent, platform
         self.first_carry = first_carry(agent)
@@ -75,16 +77,25 @@ class WholeGroupPolicy(Policy):
     """
 
     def __init__(
-        self, agent: Agent, num_lanes: int, platform: str, function: Callable[..., Any], cache: Any
+        self,
+        agent: Agent,
+        num_lanes: int,
+        platform: str,
+        function: Callable[..., Any],
+        cache: Any,
+        send_to: Any = None,  # The device, unless the function reads the host's memory.
     ) -> None:
         super().__init__(agent, num_lanes, platform)
-        self._function, self._cache = function, cache
+        self._function, self._cache, self._send_to = function, cache, send_to
 
     def _run(self, observations: np.ndarray, lanes: np.ndarray, keys: Any) -> tuple[Any, Any]:
         active = np.zeros(len(observations), bool)
         active[lanes] = True
+        if self._send_to is not None:  # A CPU would share the memory that the next step overwrites.
+            own = observations.copy() if self.platform == "cpu" else observations
+            self.seen = jax.device_put(own, self._send_to)
         (logits, values, self._carry), self._cache = self._function(
-            self._cache, active, observations, self._carry, keys
+            self._cache, active, observations if self.seen is None else self.seen, self._carry, keys
         )
         return np.asarray(logits)[lanes], np.asarray(values)[lanes]
 

@@ -19,8 +19,8 @@ import jax
 
 from jaxrl import interrupts
 from jaxrl.progress import Progress
-from jaxrl.training.logs import RunLog
-from jaxrl.training.state import load_state, save_state
+from jaxrl.training.logs import LOG_NAME, RunLog
+from jaxrl.training.state import load_state, save_state, sync
 
 STATE_NAME = "state.npz"
 SECONDS_BETWEEN_SAVES = 30.0
@@ -133,6 +133,7 @@ class Run(Generic[State]):
         return step
 
     def _save(self) -> None:
+        sync(self.folder / LOG_NAME)  # The state counts its rows.
         save_state(self.folder / STATE_NAME, self.state, self.notes | {"log_rows": self.log.rows})
         if self._on_save:
             self._on_save(self.state)

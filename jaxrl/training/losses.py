@@ -4,6 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from jaxrl.agents.distributions import Categorical, Gaussian
 from jaxrl.shapes import check_broadcast, check_shapes, same_shape
 
 
@@ -37,10 +38,23 @@ def ppo_loss(
         clip=(clip, "|B"),
         entropy_bonus=(entropy_bonus, ""),
     )
-    log_policy = jax.nn.log_softmax(logits)
-    log_ratio = jnp.take_along_axis(log_policy, actions[:, None], axis=1)[:, 0] - old_log_probs
+    rest = actions, old_log_probs, advantages
+    return policy_loss(Categorical(logits), *rest, clip=clip, entropy_bonus=entropy_bonus)
+
+
+def policy_loss(
+    policy: Categorical | Gaussian,
+    actions: jax.Array,  # [B], or [B, D] samples of a Gaussian.
+    old_log_probs: jax.Array,  # [B]
+    advantages: jax.Array,  # [B]
+    *,
+    clip: float | jax.Array,
+    entropy_bonus: float | jax.Array,
+) -> tuple[jax.Array, dict[str, jax.Array]]:
+    """`ppo_loss`, for either kind of policy."""
+    log_ratio = policy.log_prob(actions) - old_log_probs
     loss, metrics = clipped_surrogate(log_ratio, advantages, clip=clip)
-    entropy = -jnp.mean(jnp.sum(jnp.exp(log_policy) * log_policy, axis=1))
+    entropy = jnp.mean(policy.entropy())
     return loss - entropy_bonus * entropy, {"entropy": entropy, **metrics}
 
 
@@ -91,5 +105,4 @@ def policy_kl(logits: jax.Array, old_logits: jax.Array) -> jax.Array:
         The mean over the batch, in nats.
     """
     same_shape(logits=logits, old_logits=old_logits)
-    new, old = jax.nn.log_softmax(logits), jax.nn.log_softmax(jax.lax.stop_gradient(old_logits))
-    return jnp.mean(jnp.sum(jnp.exp(new) * (new - old), axis=-1))
+    return jnp.mean(Categorical(logits).kl(Categorical(jax.lax.stop_gradient(old_logits))))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import flax.linen as nn
@@ -13,39 +14,45 @@ from jaxrl.agents.networks import FLAX_FIELDS, encoders
 from jaxrl.agents.networks.actor_critic import ActorCritic
 from jaxrl.agents.networks.small import Small
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.envs import ArraySpec, Box, EnvSpec
+from jaxrl.envs.spec import Unnamed
 from jaxrl.errors import require
 from jaxrl.settings import differences, to_plain
 from jaxrl.training.settings import TrainSettings
 
 MAX_SCALED_REWARD = 10.0
+MAX_ROLLOUT_BYTES = 2**34
+_WIDEST_RANGE = 1e6
 _SMALLEST_SIDE = {"small": 16, "nature": 36, "impala": 1}
 
 
-def check_encoder(settings: TrainSettings, shape: tuple[int, ...]) -> None:
-    """Refuse observations that the trunk cannot take."""
-    side = _SMALLEST_SIDE.get(settings.encoder)
-    require(
-        side is None or (len(shape) == 3 and min(shape[1:]) >= side),
-        f"the {settings.encoder} encoder needs pictures of at least {side}×{side}, and "
-        f"observations have shape {shape}; use the mlp encoder, or larger pictures",
-    )
+def is_picture(observation: ArraySpec) -> bool:
+    """Whether it is [C, H, W] or [H, W, C], and large enough for convolutions."""
+    shape = observation.shape
+    return len(shape) == 3 and min(_channels_first(shape)[1:]) >= _SMALLEST_SIDE["small"]
 
 
-def new_agent(
-    settings: TrainSettings, *, game: str | None, shape: tuple[int, ...], num_actions: int
-) -> Agent:
-    """An agent with seeded random weights. `game` is None for lanes that are not Atari."""
-    horizons = tuple(settings.heads()[0].tolist())
+def new_agent(settings: TrainSettings, env: EnvSpec) -> Agent:
+    """An agent with seeded random weights. Observations that it could not take are refused."""
+    observation, horizons = env.observation, tuple(settings.heads()[0].tolist())
+    _check_memory(settings, observation)
+    encoder = _encoder(settings, observation)
+    is_mlp = isinstance(encoder, encoders.Mlp)
+    centres, scales = action_ranges(env.actions) if isinstance(env.actions, Box) else ((), ())
     network = ActorCritic(
-        encoder=_encoder(settings),
-        num_actions=num_actions,
+        encoder=encoder,
+        num_actions=env.actions.size,
         num_horizons=len(horizons),
         dual=settings.dual,
         value_is_last_head=settings.tvf,
+        scaling="scaled" if observation.dtype == "uint8" else "none",
         normalise=settings.normalise_observations,
         normalise_epsilon=settings.observation_epsilon,
+        channels_last=not is_mlp and _channels_first(observation.shape) != observation.shape,
+        action_centres=centres,
+        action_scales=scales,
     )
-    params = _initial_params(network, shape, np.uint32(settings.seed))
+    ends_at_limit = not (settings.bootstrap_time_limits or isinstance(env, Unnamed))
     meaning = ValueMeaning(
         gamma=settings.gamma,
         horizons=horizons,
@@ -54,21 +61,22 @@ def new_agent(
         reward_transform=settings.reward_transform,
         max_scaled_reward=MAX_SCALED_REWARD if settings.normalise_rewards else None,
         life_ends_sum=settings.life_loss_ends,
+        time_limit=env.max_steps if ends_at_limit else None,
     )
-    if game is None:
-        return Agent(network=network, params=params, input_shape=shape, value_meaning=meaning)
-    return Agent(
-        network=network,
-        params=params,
-        game=game,
-        protocol=settings.protocol,
-        recipe=settings.recipe,
-        value_meaning=dataclasses.replace(meaning, time_limit=settings.protocol.max_steps),
-    )
+    params = _initial_params(network, observation.shape, np.uint32(settings.seed))
+    return Agent(network=network, params=params, env=env, value_meaning=meaning)
+
+
+def action_ranges(box: Box) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """Each dimension's centre and half-width. Bounds too wide to be meant count as ±1 about 0."""
+    low, high = np.array(box.low), np.array(box.high)
+    meant = (low < high) & (high - low < _WIDEST_RANGE)
+    centres = np.where(meant, (low + high) / 2, np.clip(0, low, high))
+    return tuple(centres.tolist()), tuple(np.where(meant, (high - low) / 2, 1.0).tolist())
 
 
 def started_from(source: Agent, new: Agent) -> Agent:
-    """`new` with the policy and pixel statistics of `source`, and its trunk under the values too.
+    """`new` with the policy and input statistics of `source`, and its trunk under the values too.
 
     The value heads stay new, since they may be for another discount, reward or set of rules.
     """
@@ -76,17 +84,22 @@ def started_from(source: Agent, new: Agent) -> Agent:
     changed = differences(_architecture(source), _architecture(new))
     require(not changed, f"cannot start from {source.name}: its {'; '.join(changed[:4])}")
     old = source.params["params"]["policy_net"]
-    towers = {
-        name: {**tower, "encoder": old["encoder"], "policy": old["policy"]}
-        for name, tower in new.params["params"].items()
-    }
+    kept = {name: part for name, part in old.items() if name not in ("value", "horizons")}
+    towers = {name: {**tower, **kept} for name, tower in new.params["params"].items()}
     return dataclasses.replace(new, params=jax.device_put({**source.params, "params": towers}))
 
 
 def _architecture(agent: Agent) -> dict[str, Any]:
     """All that decides whether one agent's trunk and policy fit another."""
     network, trunk = agent.network, agent.network.encoder
-    shared = ("num_actions", "head_bias", "scaling", "normalise", "normalise_epsilon")
+    shared: tuple[str, ...] = (
+        "num_actions",
+        "head_bias",
+        "scaling",
+        "normalise",
+        "normalise_epsilon",
+    )
+    shared += ("channels_last", "action_centres", "action_scales")
     own = {f.name for f in dataclasses.fields(trunk)} - set(FLAX_FIELDS)
     return to_plain(
         {
@@ -104,8 +117,34 @@ def _initial_params(network: nn.Module, shape: tuple[int, ...], seed: jax.Array)
     return network.init(jax.random.key(seed), np.zeros((1, *shape), np.uint8))
 
 
-def _encoder(settings: TrainSettings) -> nn.Module:
-    if settings.encoder == "mlp":
-        return encoders.Mlp((settings.hidden_units,) * 2)
+def _channels_first(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """A picture's channels are the shorter of its first and last axes, if the last has up to 4."""
+    is_last = len(shape) == 3 and shape[2] <= 4 and shape[2] < shape[0]
+    return (shape[2], *shape[:2]) if is_last else shape
+
+
+def _encoder(settings: TrainSettings, observation: ArraySpec) -> nn.Module:
+    kind, shape = settings.encoder, _channels_first(observation.shape)
+    if kind == "auto":
+        kind = "small" if is_picture(observation) else "mlp"
+    if kind == "mlp":
+        return encoders.Mlp((settings.hidden_units,) * 2, settings.activation)
+    side = _SMALLEST_SIDE[kind]
+    require(
+        len(shape) == 3 and min(shape[1:]) >= side,
+        f"the {kind} encoder needs pictures of at least {side}×{side}, and observations have "
+        f"shape {observation.shape}; use the mlp encoder, as --preset control does, or larger "
+        "pictures",
+    )
     trunks = {"small": Small, "nature": encoders.Nature, "impala": encoders.Impala}
-    return trunks[settings.encoder](settings.hidden_units)
+    return trunks[kind](settings.hidden_units)
+
+
+def _check_memory(settings: TrainSettings, observation: ArraySpec) -> None:
+    seen = math.prod(observation.shape) * np.dtype(observation.dtype).itemsize
+    size = settings.batch_size * (seen + 16 * len(settings.heads()[0]) * settings.tvf_samples)
+    require(
+        size <= MAX_ROLLOUT_BYTES,
+        f"a rollout of {settings.batch_size} steps would take {size / 2**30:.0f} GiB, past the "
+        "limit of 16; lower num_envs or rollout_steps",
+    )

@@ -1,24 +1,25 @@
 """Everything that decides what a training run learns."""
 
 import dataclasses
-import math
 import types
 from typing import Literal
 
 import numpy as np
 
 from jaxrl import returns
-from jaxrl.atari.protocol import PROTOCOLS, Protocol, named_protocol
-from jaxrl.atari.recipe import RECIPES, Recipe, named_recipe
+from jaxrl.envs.atari import PROTOCOLS, RECIPES, Protocol, Recipe, named_protocol, named_recipe
 from jaxrl.errors import require
 from jaxrl.settings import check_settings, setting
 
-MAX_ROLLOUT_BYTES = 2**34
+Precision = Literal["tf32", "float32", "bfloat16"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class TrainSettings:
-    """Everything that decides a training run. The defaults are the `small` preset."""
+    """Everything that decides a training run. The defaults are the `small` preset.
+
+    `protocol` and `recipe` are Atari's rules and pixels. Other environments ignore them.
+    """
 
     steps: int = setting(
         1_000_000, "Agent steps in all. A larger number extends a run.", least=1, most=10**12
@@ -36,14 +37,20 @@ class TrainSettings:
         250, "Each game first takes from 1 to this many random steps.", least=1, most=100_000
     )
     life_loss_ends: bool = setting(True, "End returns at a lost life. Scores are of whole games.")
+    bootstrap_time_limits: bool = setting(
+        False, "Let returns go on past a time limit, from the value of the state that it cut off."
+    )
     reward_transform: Literal["none", "sign", "clip", "sqrt"] = setting(
         "sign", "What is done to each step's points. `clip` is to ±1."
     )
     normalise_rewards: bool = setting(False, "Divide rewards by the spread of the return.")
-    normalise_observations: bool = setting(True, "Standardise each pixel by its running moments.")
-    observation_epsilon: float = setting(0.03, "Added to each pixel's standard deviation.", above=0)
+    normalise_observations: bool = setting(True, "Standardise each input by its running moments.")
+    observation_epsilon: float = setting(0.03, "Added to each input's standard deviation.", above=0)
 
-    encoder: Literal["small", "nature", "impala", "mlp"] = setting("small", "The network's trunk.")
+    encoder: Literal["small", "nature", "impala", "mlp", "auto"] = setting(
+        "small", "The network's trunk. `auto` is `small` for pictures, and otherwise `mlp`."
+    )
+    activation: Literal["relu", "tanh"] = setting("relu", "Of the `mlp` trunk.")
     hidden_units: int = setting(256, "Width of the trunk's last layer.", least=1, most=8192)
     dual: bool = setting(False, "Give values their own network, and distil it into the policy's.")
 
@@ -57,6 +64,9 @@ class TrainSettings:
     tvf_spacing: Literal["geometric", "linear"] = setting("geometric", "How heads are spread.")
     tvf_samples: int = setting(
         8, "How many n-step returns each head's target averages.", least=1, most=64
+    )
+    scale_heads: bool = setting(
+        True, "Train each head in units of its own size, without which short ones barely learn."
     )
     gae_lambda: float = setting(0.95, "λ of the advantages.", least=0, most=1)
     value_lambda: float = setting(
@@ -91,14 +101,7 @@ class TrainSettings:
             f"minibatch_size {self.minibatch_size} does not divide a rollout of "
             f"{self.num_envs} envs × {self.rollout_steps} steps = {self.batch_size}",
         )
-        heads = len(self.heads()[0])
-        per_step = math.prod(self.recipe.observation_shape) + 16 * heads * self.tvf_samples
-        require(
-            self.batch_size * per_step <= MAX_ROLLOUT_BYTES,
-            f"a rollout of {self.batch_size} steps would take "
-            f"{self.batch_size * per_step / 2**30:.0f} GiB, past the limit of 16; "
-            "lower num_envs or rollout_steps",
-        )
+        self.heads()  # It refuses a number of heads that the horizons cannot hold.
 
     @property
     def batch_size(self) -> int:
@@ -119,7 +122,8 @@ class TrainSettings:
         )
 
 
-# `small` learns on a laptop's CPU, and `tvf` has the original's settings.
+# `small` learns Atari on a laptop's CPU, and `tvf` has the original's settings. `nature` is the PPO
+# that Stable-Baselines3 and CleanRL publish for Atari, and `control` the one for MuJoCo.
 PRESETS = types.MappingProxyType(
     {
         "small": TrainSettings(),
@@ -143,6 +147,36 @@ PRESETS = types.MappingProxyType(
             anneal=False,
             max_grad_norm=20.0,
             policy_epochs=2,
+        ),
+        "nature": TrainSettings(
+            steps=10_000_000,
+            protocol=PROTOCOLS["sb3"],
+            recipe=RECIPES["sb3"],
+            num_envs=8,
+            normalise_observations=False,
+            encoder="nature",
+            hidden_units=512,
+            learning_rate=2.5e-4,
+            policy_epochs=4,
+            clip=0.1,
+            value_weight=0.5,
+        ),
+        "control": TrainSettings(
+            life_loss_ends=False,
+            bootstrap_time_limits=True,
+            reward_transform="none",
+            normalise_rewards=True,
+            observation_epsilon=1e-4,
+            encoder="auto",
+            activation="tanh",
+            hidden_units=64,
+            dual=True,
+            learning_rate=3e-4,
+            minibatch_size=64,
+            policy_epochs=10,
+            entropy_bonus=0.0,
+            value_epochs=10,
+            distil_epochs=0,
         ),
     }
 )

@@ -1,8 +1,11 @@
 """Saving any training state for resuming: one `.npz` file, one array per leaf of a pytree."""
 
+import errno
 import json
+import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -20,10 +23,31 @@ T = TypeVar("T")
 
 
 def save_state(path: files.PathLike, state: Any, notes: Mapping[str, Any] | None = None) -> None:
-    """Write `state` atomically. Leaves are arrays, PRNG keys or numbers; `notes` is any JSON."""
+    """Write `state`, whose leaves are arrays, PRNG keys or numbers. `notes` is any JSON.
+
+    The state before it is replaced only once this one is on the disk, so a power cut leaves one.
+    """
     header = json.dumps({"format": FORMAT, "notes": to_plain(notes or {})})
     arrays = {_name(at): _storable(leaf) for at, leaf in jax.tree.leaves_with_path(state)}
-    files.write_arrays(path, {_HEADER: np.frombuffer(header.encode(), np.uint8), **arrays})
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    with files.atomic_path(path) as temporary:
+        with temporary.open("wb") as file:
+            np.savez(file, allow_pickle=False, **arrays)
+        sync(temporary)
+    sync(Path(path))
+
+
+def sync(*paths: Path) -> None:
+    """Wait until these files, and their names, are on the disk."""
+    for path in (*paths, *{path.parent for path in paths}):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # Some file systems cannot sync a folder.
+                raise OSError(error.errno, error.strerror, str(path)) from error
+        finally:
+            os.close(descriptor)
 
 
 def load_state(

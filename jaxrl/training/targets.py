@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxrl.errors import require
 from jaxrl.returns.arrays import from_zero, log_discount
 from jaxrl.returns.horizons import bracket
 from jaxrl.returns.spans import Spans, sum_backwards
@@ -81,6 +82,8 @@ def tvf_targets(
     n_steps: jax.Array,
     *,
     gamma: float,
+    truncated: jax.Array | None = None,
+    final_values: jax.Array | None = None,
 ) -> jax.Array:
     """The mean over n of Σ_{i<n} γ^i r_{t+i} + γ^n V_{h−n}(s_{t+n}), for each head's horizon h.
 
@@ -93,6 +96,8 @@ def tvf_targets(
         horizons: [K] whole numbers, increasing.
         n_steps: [K, S] whole numbers: S values of n for each head, as from `sample_n_steps`.
         gamma: The heads' discount.
+        truncated: [T]. True where a time limit ended the episode, and returns should go on past it.
+        final_values: [T, K]. Where `truncated`, the predictions for the state that was cut off.
 
     Returns:
         [T, K]. A target for each step and head.
@@ -105,8 +110,18 @@ def tvf_targets(
         gamma=(gamma, ""),
     )
     horizons = jnp.asarray(horizons)
-    t = jnp.arange(len(rewards))[:, None, None]
-    stop = jnp.minimum(t + jnp.minimum(n_steps, horizons[:, None]), len(rewards))  # [T, K, S]
+    t, latest = jnp.arange(len(rewards)), jnp.full(len(rewards), len(rewards))
+    if truncated is not None:  # A return stops at the next cut, and bootstraps from what it left.
+        require(final_values is not None, "truncated needs final_values")
+        check_shapes(
+            values=(values, "T+1 K"), truncated=(truncated, "T"), final_values=(final_values, "T K")
+        )
+        cut = jnp.asarray(truncated, bool)
+        latest, ended = jax.lax.cummin(jnp.where(cut, t + 1, latest), reverse=True), ended & ~cut
+        following = jnp.where(cut[:, None], jnp.asarray(final_values), values[1:])
+        values = jnp.concatenate([values[:1], following])
+    t, latest = t[:, None, None], latest[:, None, None]
+    stop = jnp.minimum(t + jnp.minimum(n_steps, horizons[:, None]), latest)  # [T, K, S]
     earned, discount = Spans(rewards, ended, gamma).between(t, stop)
     below, share = bracket(jnp, horizons, horizons[:, None] - (stop - t))
     curves = from_zero(jnp, jnp.where(horizons == 0, 0.0, values))

@@ -31,18 +31,29 @@ def test_milestones_are_scored_as_the_evaluator_scores_the_checkpoint(cli, tmp_p
     assert (last["mean"], last["warnings"]) == (result.mean, result.warnings)
     assert training.read_log(tmp_path)[-1] == {"step": 96, "Performance/milestone": result.mean}
 
-    again = cli(*command)
+    again = cli("train", "Breakout", tmp_path)
     assert f"96 steps: {result.mean:.1f}" in again.out and "truncated" in again.out
     cli(*command, "--gamma", 0.5).refused("other settings", "gamma is 0.99, not 0.5")
     assert jaxrl.load_agent(tmp_path).sha256 == agent.sha256
+    for flags, cause in [
+        ("--preset nature", "its preset is small, not nature"),
+        ("--resolution 24", "height is 16, not 24"),
+        ("--env-option step_cap=50", "step_cap is 40, not 50"),
+    ]:
+        cli("train", "Breakout", tmp_path, *flags.split()).refused(cause)
+    cli("train", "Pong", tmp_path).refused("id is breakout, not pong")
+
+    longer = json.loads(cli("train", "Breakout", tmp_path, "--steps", 128, "--json").out)
+    assert [(row["step"], row["samples"]) for row in longer["milestones"]] == [(96, 2), (128, 2)]
 
 
-def test_a_resumed_run_is_an_unbroken_one_on_the_native_console(cli, tmp_path):
+def test_a_resumed_run_is_an_unbroken_one_on_any_backend_and_cores(cli, tmp_path):
     if jaxrl.atari.AtariLanes("Pong", Protocol(), Recipe(), 1).backend != "native":
         pytest.skip("the native console is not built")
 
     def weights(folder, steps, *flags):
-        settings = *TINY.split(), "--samples", 0
+        settings = *TINY.split(), "--samples", 0, "--envs", 8, "--rollout-steps", 4  # Two groups.
+        settings += "--step-cap", 10
         assert (
             cli("train", "Breakout", tmp_path / folder, *settings, "--steps", steps, *flags).code
             == 0
@@ -53,8 +64,8 @@ def test_a_resumed_run_is_an_unbroken_one_on_the_native_console(cli, tmp_path):
     weights("broken", 32)
     assert weights("broken", 192, "--workers", 2) == unbroken
     assert training.read_log(tmp_path / "broken")[-1]["Other/episodes"] >= 4
-    weights("restarted", 32, "--backend", "ale")  # It saves no games, so they start afresh.
-    assert weights("restarted", 192) != unbroken
+    weights("moved", 32, "--backend", "ale")
+    assert weights("moved", 192) == unbroken
 
 
 @pytest.mark.slow
@@ -95,6 +106,10 @@ def test_a_killed_run_resumes(cli, tmp_path):
         ("Pong --protocol dopamine --backend envpool", "use --backend ale"),
         ("Pong --mode 99", "has no mode 99"),
         ("Pong --recipe ram", "use the mlp encoder"),
+        ("Pong --device tpu", "no TPU"),
+        ("CartPole-v1 --preset small", "as --preset control does"),
+        ("CartPole-v1 --resolution 20", "only for Atari"),
+        ("CartPole-v1 --sticky-probability 0.25", "sticky_probability"),
         ("Pong --encoder nature --resolution 20", "at least 36×36"),
     ],
 )
@@ -104,7 +119,10 @@ def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, words, m
     assert not (tmp_path / "run").exists()
 
 
-def test_a_folder_of_other_files_is_left_alone(cli, tmp_path):
-    (tmp_path / "thesis.tex").write_text("mine")
-    cli("train", "Pong", tmp_path).refused("already holds other files")
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+@pytest.mark.parametrize("name", ["thesis.tex", "settings.json", "agent.safetensors"])
+def test_a_folder_of_other_files_is_left_alone(cli, tmp_path, name):
+    (tmp_path / name).write_text('{"format": 2}')
+    cli("train", "Pong", tmp_path, *TINY.split()).refused("already holds")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [
+        (name, '{"format": 2}')
+    ]

@@ -99,7 +99,8 @@ def test_checkpoints_with_values_give_their_bias(tmp_path):
 
 
 def write_training_run(folder, milestones):
-    settings = {"format": 1, "game": "pong", "protocol": PROTOCOLS["envpool"], "seed": folder.name}
+    settings = {"format": 1, "game": "pong", "protocol": PROTOCOLS["envpool"]}
+    settings |= {"recipe": {}, "seed": int(folder.name[-1]), "rollout_steps": 128, "tvf": True}
     files.write_json(folder / "settings.json", settings)
     files.write_text(folder / "log.jsonl", '{"format": 1}\n{"step": 5, "Performance/train": -21}\n')
     files.write_json(folder / "summary.json", {"milestones": milestones})

@@ -61,6 +61,36 @@ def test_tvf_targets_ignore_a_zero_head_and_need_none(horizons):
     np.testing.assert_allclose(got, np.mean(want, axis=-1), atol=1e-5)
 
 
+def test_tvf_targets_bootstrap_from_the_state_that_a_time_limit_cut_off():
+    rng = np.random.default_rng(3)
+    horizons, n_steps = np.array([0, 1, 4, 50]), rng.integers(1, 12, size=(4, 3))
+    values, final = rng.normal(size=(21, 4)), rng.normal(size=(20, 4))
+    truncated = np.isin(np.arange(20), [3, 4, 11, 19])
+    ended = truncated | np.isin(np.arange(20), [1, 8, 15])
+
+    def slow(t, h, n):
+        """The rollout is cut short at the next time limit, and ends with the state left there."""
+        last = next(u for u in range(t, 20) if truncated[u])
+        cut_short = REWARDS[0, : last + 1], ended & ~truncated, [*values[: last + 1], final[last]]
+        return slow_target(*cut_short, horizons, t, h, n)
+
+    got = training.tvf_targets(
+        REWARDS[0],
+        ended,
+        values,
+        horizons,
+        n_steps,
+        gamma=0.9,
+        truncated=truncated,
+        final_values=final,
+    )
+
+    want = [
+        [[slow(t, h, n) for n in n_steps[k]] for k, h in enumerate(horizons)] for t in range(20)
+    ]
+    np.testing.assert_allclose(got, np.mean(want, axis=-1), atol=1e-5)
+
+
 def test_n_is_drawn_in_proportion_to_lambda_to_the_n():
     n = training.sample_n_steps(jax.random.key(0), (20_000,), lambda_=0.5, max_n=4)
     np.testing.assert_allclose(np.bincount(n) / 20_000, np.array([0, 8, 4, 2, 1]) / 15, atol=0.01)

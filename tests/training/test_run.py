@@ -151,6 +151,30 @@ def test_a_plain_value_head(tmp_path):
     np.testing.assert_allclose(prediction.value, want, atol=0.15)
 
 
+class ForbiddenCues(Cues):
+    """A third action would pay best, and is legal only at the first step."""
+
+    num_actions = 3
+
+    @property
+    def legal(self):
+        return np.column_stack([np.ones((len(self), 2), bool), self.times == 0])
+
+    def step(self, lanes, actions):
+        assert self.legal[lanes, actions].all()
+        step = super().step(lanes, actions)
+        return step._replace(rewards=step.rewards + 6.0 * (actions == 2))
+
+
+def test_only_legal_actions_are_played_and_learned_from(tmp_path):
+    training.train(ForbiddenCues(), tmp_path, dataclasses.replace(DUAL, warmup_steps=8))
+
+    rows = training.read_log(tmp_path)
+    assert rows[-1]["Performance/train"] > 6 + 7 * 3 - 1
+    # The first policy is near uniform over three actions at one step in eight, and otherwise two.
+    assert rows[0]["Debug/entropy"] == pytest.approx((np.log(3) + 7 * np.log(2)) / 8, abs=0.03)
+
+
 def test_the_baseline_is_the_longest_head_under_the_policys_discount():
     horizons = DUAL.heads()[0]
     values = np.random.default_rng(0).normal(size=len(horizons))
@@ -169,7 +193,7 @@ def test_resuming_carries_on_with_the_optimiser_and_the_schedule(tmp_path):
     games = Cues()
     summary = training.train(games, tmp_path, short, milestones=[1000]).summary
 
-    assert games.calls == 1 + 3 * 16
+    assert games.calls == 1 + 3 * 16  # One step replays the episodes that were in play.
     rates = [row["Other/learning_rate"] for row in training.read_log(tmp_path)]
     np.testing.assert_allclose(rates, 5e-3 * np.arange(6, 0, -1) / 6)
     (count,) = (v for k, v in np.load(tmp_path / "state.npz").items() if k.endswith(".count"))
@@ -215,7 +239,7 @@ def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path):
 
 
 def test_run_names_start_from_the_nearest_preset():
-    tvf = training.PRESETS["tvf"]
-    assert run.name_run("pong", tvf) == "pong_tvf"
+    tvf, pong = training.PRESETS["tvf"], jaxrl.envs.env_spec("Pong")
+    assert run.name_run(pong, tvf) == "pong_tvf"
     changed = dataclasses.replace(tvf, seed=2, gamma=0.99, protocol=jaxrl.atari.PROTOCOLS["sb3"])
-    assert run.name_run("pong", changed) == "pong_tvf_protocol=sb3_seed=2_gamma=0.99"
+    assert run.name_run(pong, changed) == "pong_tvf_protocol=sb3_seed=2_gamma=0.99"

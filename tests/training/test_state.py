@@ -1,3 +1,6 @@
+import errno
+import os
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -54,3 +57,23 @@ def test_other_files_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:40])
     with pytest.raises(ValueError, match="not a readable"):
         load_state(path, {})
+
+
+def test_the_old_state_stays_until_the_new_one_is_on_the_disk(tmp_path, monkeypatch):
+    path, synced = tmp_path / "state.npz", []
+    save_state(path, {"step": 1})
+
+    def record(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, load_state(path, {"step": 0})[0]["step"]))
+
+    monkeypatch.setattr(os, "fsync", record)
+    save_state(path, {"step": 2})
+    assert synced[0] == (path.stat().st_ino, 1) and synced[-1] == (tmp_path.stat().st_ino, 2)
+
+    def fail(descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match=r"state\.npz"):
+        save_state(path, {"step": 3})
+    assert load_state(path, {"step": 0})[0]["step"] == 2 and list(tmp_path.iterdir()) == [path]

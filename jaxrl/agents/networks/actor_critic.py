@@ -5,12 +5,14 @@ from typing import Any, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrl.agents.networks import Network, orthogonal
 from jaxrl.agents.prediction import Prediction
 
 # What is subtracted from pixels / 255, and what the difference is multiplied by.
 _SCALINGS = {"scaled": (0.0, 1.0), "centered": (0.5, 1.0), "unit": (0.5, 6.0)}
+_FIRST_STD = 0.5  # Of a Gaussian policy, as a share of half the range of its actions.
 
 
 class Tower(nn.Module):
@@ -20,17 +22,26 @@ class Tower(nn.Module):
     num_actions: int
     num_horizons: int
     head_bias: bool
+    action_centres: tuple[float, ...] = ()
+    action_scales: tuple[float, ...] = ()
 
     @nn.compact
     def __call__(self, x: jax.Array) -> Prediction:
         features = self.encoder(x)
 
-        def head(name: str, size: int) -> jax.Array:
-            init = orthogonal(self, 0.1)
+        def head(name: str, size: int, gain: float = 0.1) -> jax.Array:
+            init = orthogonal(self, gain)
             return nn.Dense(size, self.head_bias, kernel_init=init, name=name)(features)
 
+        if self.action_scales:
+            centres, scales = np.float32(self.action_centres), np.float32(self.action_scales)
+            mean = centres + scales * head("policy", self.num_actions, gain=0.01)
+            log_std = self.param("log_std", lambda _: jnp.log(_FIRST_STD * scales))
+            policy = jnp.concatenate([mean, jnp.broadcast_to(log_std, mean.shape)], axis=-1)
+        else:
+            policy = head("policy", self.num_actions)
         return Prediction(
-            head("policy", self.num_actions),
+            policy,
             head("value", 1)[:, 0],
             head("horizons", self.num_horizons) if self.num_horizons else None,
         )
@@ -40,6 +51,7 @@ class ActorCritic(Network):
     """A dual network takes its logits from `policy_net` and all its values from `value_net`.
 
     With `normalise`, the collection `statistics` holds the scaled input's `mean` and `var`.
+    With `action_scales` the policy is Gaussian, and its spread is the same in every state.
     """
 
     encoder: nn.Module
@@ -48,9 +60,12 @@ class ActorCritic(Network):
     dual: bool = False
     head_bias: bool = True
     value_is_last_head: bool = False  # Report the longest truncated head as the value.
-    scaling: Literal["scaled", "centered", "unit"] = "scaled"
+    scaling: Literal["scaled", "centered", "unit", "none"] = "scaled"
     normalise: bool = False
     normalise_epsilon: float = 0.003
+    channels_last: bool = False  # Pictures come as [H, W, C].
+    action_centres: tuple[float, ...] = ()  # The middle of each continuous action's range.
+    action_scales: tuple[float, ...] = ()  # Half of its width.
 
     def __call__(self, observations: jax.Array, carry: Any = ()) -> tuple[Prediction, Any]:
         policy, values = self.towers(observations)
@@ -70,14 +85,19 @@ class ActorCritic(Network):
 
         def tower(name: str) -> Prediction:
             encoder = self.encoder.clone(parent=None, name=None)
-            return Tower(encoder, self.num_actions, self.num_horizons, self.head_bias, name=name)(x)
+            heads = self.num_actions, self.num_horizons, self.head_bias
+            return Tower(encoder, *heads, self.action_centres, self.action_scales, name=name)(x)
 
         policy = tower("policy_net")
         return policy, tower("value_net") if self.dual else policy
 
     @nn.nowrap
     def scale(self, observations: Any) -> Any:
-        """Pixels as the floats that normalisation starts from."""
+        """Observations as the floats that normalisation starts from."""
+        if self.channels_last:
+            observations = jnp.moveaxis(observations, -1, -3)
+        if self.scaling == "none":
+            return observations.astype(jnp.float32)
         offset, gain = _SCALINGS[self.scaling]
         return (observations.astype(jnp.float32) / 255 - offset) * gain
 

@@ -8,11 +8,9 @@ import jax
 import numpy as np
 
 from jaxrl.agents.agent import Agent
-from jaxrl.atari import AtariLanes
 from jaxrl.rollout.execution import Execution
-from jaxrl.timing import Stopwatch
 from jaxrl.training import model
-from jaxrl.training.collector import Collector
+from jaxrl.training.collector import Collector, open_games
 from jaxrl.training.driver import Advanced, Run
 from jaxrl.training.learner import Learner, LearnerState
 from jaxrl.training.settings import TrainSettings
@@ -28,8 +26,7 @@ class Critic:
     """
 
     def __init__(self, policy: Agent, settings: TrainSettings, scale: float) -> None:
-        shape, actions = policy.observation_shape, policy.num_actions
-        agent = model.new_agent(settings, game=policy.game, shape=shape, num_actions=actions)
+        agent = model.new_agent(settings, policy.env)
         self.scale, self.learner = scale, Learner(agent.network, settings, values_only=True)
         params = {**agent.params, "statistics": policy.params["statistics"]}
         self.start = self.learner.init(params, jax.random.key(settings.seed))
@@ -53,21 +50,20 @@ def fit(
     progress: bool = False,
 ) -> dict[str, LearnerState]:
     """Play `settings.steps` steps, training every critic on each rollout. It resumes."""
-    assert policy.game and policy.value_meaning
+    assert policy.value_meaning
     to_rewards = policy.value_meaning.transform
     first = _State({name: critic.start for name, critic in critics.items()})
     run = Run(folder, first, free_field="games")
-    rules: Any = policy.game, settings.protocol, settings.recipe, settings.num_envs
-    with AtariLanes(*rules, threads=Execution().cores) as games:
-        rng = np.random.default_rng([settings.seed, run.state.steps])
-        collector = Collector(policy, games, settings, rng, Stopwatch())
+    with open_games(policy.env, settings.num_envs, Execution()) as games:
+        collector = Collector(policy, games, settings, Execution())
         if not collector.restore(run.state.games):
-            collector.warm_up()
+            collector.warm_up(run.state.steps)
 
         @jax.default_matmul_precision("highest")
         def advance(state: _State, steps: int) -> Advanced:
-            played = collector.collect(policy)
-            seen = jax.device_put(np.concatenate([played.observations, games.observations[None]]))
+            played = collector.collect()
+            last = np.concatenate([group.observations for group in games])
+            seen = jax.device_put(np.concatenate([played.observations, last[None]]))
             played = played._replace(observations=seen[:-1])
             rate, learned, scalars = settings.learning_rate * (1 - steps / settings.steps), {}, {}
             for name, critic in critics.items():

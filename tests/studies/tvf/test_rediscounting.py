@@ -4,6 +4,8 @@ import jax
 import numpy as np
 import pytest
 
+from jaxrl.envs import ArraySpec, Discrete
+from jaxrl.envs.spec import Unnamed
 from jaxrl.studies.tvf.config import VARIANTS
 from jaxrl.studies.tvf.rediscounting import judge
 from jaxrl.training import model
@@ -30,7 +32,8 @@ def test_planted_errors_are_found_through_the_noise_of_the_futures():
 def test_a_values_only_learner_fits_the_discounted_sum_and_leaves_the_policy():
     sizes = {"num_envs": 2, "rollout_steps": 16, "minibatch_size": 32, "hidden_units": 16}
     settings = dataclasses.replace(VARIANTS["dual-undiscounted"], tvf=False, gamma=0.5, **sizes)
-    agent = model.new_agent(settings, game=None, shape=(1, 16, 16), num_actions=2)
+    env = Unnamed(observation=ArraySpec((1, 16, 16), "uint8"), actions=Discrete(2))
+    agent = model.new_agent(settings, env)
     learner = Learner(agent.network, settings, values_only=True)
     state = learner.init(agent.params, jax.random.key(0))
     seen, ones = np.full((17, 2, 1, 16, 16), 200, np.uint8), np.ones((16, 2), np.float32)
@@ -41,6 +44,7 @@ def test_a_values_only_learner_fits_the_discounted_sum_and_leaves_the_policy():
         state, _ = learner.update(state, rollout, 3e-3)
 
     np.testing.assert_allclose(values, 1 / (1 - 0.5), atol=0.05)
-    np.testing.assert_allclose(learner.predict(state.params, seen[0])[1], values[0], atol=0.05)
+    prediction, _ = agent.apply(state.params, seen[0], ())
+    np.testing.assert_allclose(prediction.value, values[0, :, 0], atol=0.05)
     before, after = (each["params"]["policy_net"] for each in (agent.params, state.params))
     jax.tree.map(np.testing.assert_array_equal, before, after)
