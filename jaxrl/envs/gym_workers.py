@@ -48,7 +48,8 @@ class SpreadLanes(Lanes):
         self._has_tried = usable_cores() == 1
         self._homes = np.full(num_lanes, _HERE)  # Each lane's worker.
         self._seeds: dict[int, int] = {}  # Of each lane that has started.
-        self._seconds, self._num_steps, self._num_shared = 0.0, 0, 0
+        self._seconds = 0.0  # Spent in the environments, or waiting there for the interpreter.
+        self._cpu_seconds, self._num_steps, self._num_shared = 0.0, 0, 0
 
     def start(self, lane: int, seed: int, log: Any = None) -> None:
         self._begin(lane, seed, "start", seed)
@@ -107,9 +108,10 @@ class SpreadLanes(Lanes):
 
     @contextlib.contextmanager
     def _timed(self) -> Iterator[None]:
-        began = time.thread_time()
+        began, cpu_began = time.perf_counter(), time.thread_time()
         yield
-        self._seconds += time.thread_time() - began
+        self._seconds += time.perf_counter() - began
+        self._cpu_seconds += time.thread_time() - cpu_began
 
     def _consider_workers(self) -> None:
         if self._starting and all(worker.has_answered() for worker in self._starting):
@@ -119,8 +121,9 @@ class SpreadLanes(Lanes):
         self._num_shared += self._num_steps > 1 and last != threading.get_ident()
         # One worker gains nothing, unless other threads are waiting for this interpreter.
         has_use = self._threads > 1 or self._num_shared > 1
-        enough = max(SECONDS_BEFORE_WORKERS, self._num_steps * LEAST_SECONDS_PER_STEP)
-        if has_use and self._seconds >= enough and not self._has_tried:
+        is_costly = self._cpu_seconds >= self._num_steps * LEAST_SECONDS_PER_STEP
+        is_due = self._seconds >= SECONDS_BEFORE_WORKERS and not self._has_tried
+        if has_use and is_costly and is_due:
             self._has_tried = True
             with contextlib.suppress(Exception):  # What cannot be sent to a worker is played here.
                 job = cloudpickle.dumps((self._spec, len(self)))
