@@ -174,11 +174,13 @@ RECIPES = types.MappingProxyType(
         "rgb": Recipe(colour="rgb", pool=False, height=210, width=160, stack=1),
     }
 )
+_OTHER_NAMES = dict.fromkeys(("openai", "openaibaselines", "wrapdeepmind"), "baselines")
 
 
 def named_recipe(name: str) -> Recipe:
     """One of `RECIPES`, from its name in any letter case and with any separators."""
+    typed = re.sub(r"[\W_]", "", name.lower())
     for known, recipe in RECIPES.items():
-        if re.sub(r"[\W_]", "", name.lower()) == re.sub(r"[\W_]", "", known):
+        if _OTHER_NAMES.get(typed, typed) == re.sub(r"[\W_]", "", known):
             return recipe
     raise unknown("recipe", name, RECIPES)

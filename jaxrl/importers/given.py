@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-import typing
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,11 @@ from typing import Any
 from jaxrl.agents.agent import Agent
 from jaxrl.atari.games import is_game, resolve_game
 from jaxrl.data.meaning import ValueMeaning
+from jaxrl.data.units import with_units
 from jaxrl.envs import EnvSpec
 from jaxrl.envs.atari import AtariSpec
 from jaxrl.envs.naming import EnvName, env_for
-from jaxrl.errors import prefixed, require, unknown
-from jaxrl.settings import from_plain, to_plain
+from jaxrl.errors import require
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -85,17 +84,10 @@ class Given:
     def _meaning(self, agent: Agent) -> ValueMeaning | None:
         if not self.value_units:
             return agent.value_meaning
-        kinds, units = typing.get_type_hints(ValueMeaning), {}
-        for name, value in self.value_units.items():
-            if name not in kinds:
-                raise unknown("unit of a value", name, kinds)
-            with prefixed(name):
-                units[name] = from_plain(kinds[name], to_plain(value))
         require(
-            agent.value_meaning or "gamma" in units,
+            agent.value_meaning or "gamma" in self.value_units,
             f"nothing says what the values of {agent.name} predict; give their discount too, with "
             "--gamma",
         )
-        known = agent.value_meaning or ValueMeaning(assumed=("reward_transform", "life_ends_sum"))
-        assumed = tuple(name for name in known.assumed if name not in units)
-        return dataclasses.replace(known, **({"assumed": assumed} | units))
+        unsaid = ValueMeaning(assumed=("reward_transform", "life_ends_sum"))
+        return with_units(agent.value_meaning or unsaid, self.value_units)

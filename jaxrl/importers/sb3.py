@@ -126,7 +126,7 @@ def infer(
 
 def _action_rule(file: Sb3File, env: EnvSpec) -> tuple[dict[str, Any], str]:
     """Fields of `Agent`, and a sentence on them. Each family's is that of its published scores."""
-    greedy = "It acts deterministically; --temperature 1 samples."
+    greedy = "By default it acts deterministically, and --temperature 1 samples."
     if isinstance(file.actions, Box):
         options = file.section("policy_kwargs")
         squashes = not file.is_on_policy or foreign.read_setting(options, "squash_output", False)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -47,7 +48,7 @@ def find_source(path: Path, zoo: ZooSettings | None, game: str | None, found: Fi
     in_name = None
     with contextlib.suppress(UnclearGame):
         in_name = game_in_name(path.stem)
-    if zoo and zoo.env_id:
+    if zoo and zoo.env_id and is_game(zoo.env_id):
         named = NamedGame(resolve_game(zoo.env_id), zoo.env_id)
         if in_name is None or in_name.game == named.game:
             found.note(f"Its environment, {named.spelling}, and its wrappers are from {zoo.title}.")
@@ -182,12 +183,13 @@ def _likely_wrapper(
         found.note(f"The lengths of its training episodes show that a step was {frames} frames.")
         both_skip = shown == "both_skip"
     else:
+        command = f"jaxrl evaluate {shlex.quote(str(path))} --frame-skip"
         require(
             given.sets("protocol", "frame_skip", "inner_frame_skip"),
             f"{named.spelling} skips frames, and so do the usual wrappers. Nothing shows whether "
-            "both did in training, and the score depends on it. Add one of these:\n"
-            f"  --frame-skip {both:<2}  if both did, as with make_atari_env and no env_kwargs\n"
-            "  --frame-skip 4   if the environment had frameskip=1, or the wrapper frame_skip=1",
+            "both did in training, and the score depends on it. If both did, as with "
+            f"make_atari_env and no env_kwargs, run `{command} {both}`. If only one did, as with "
+            f"frameskip=1, run `{command} 4`",
         )
         inner = given.env_options.get("inner_frame_skip")
         both_skip = given.env_options.get("frame_skip") == both if inner is None else inner != 1

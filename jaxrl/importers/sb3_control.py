@@ -66,7 +66,11 @@ def _features(
         f"its {_TIME_FEATURE} has test_mode, which is not supported; {_OWN_FUNCTION}",
     )
     if file.observation_shape is None:
-        return {"frame_stack": zoo.frame_stack} if zoo else {}
+        require(
+            not (zoo and zoo.frame_stack > 1) and _TIME_FEATURE not in listed,
+            f"a Dict with a stack or a time feature is not supported; {_OWN_FUNCTION}",
+        )
+        return {}
     options: dict[str, Any] = {}
     size, frame = math.prod(file.observation_shape), math.prod(env.raw_observation.shape) + added
 
@@ -88,7 +92,7 @@ def _features(
 
 
 def _shows_time_feature(file: Sb3File, frame: int) -> bool:
-    """It is bounded by 0 and 1. A stack repeats each bound, so the last ones are the last input's."""
+    """It is bounded by 0 and 1. A stack repeats each input's bounds in a row."""
     low, high = file.bounds("observation_space") or (np.ones(1), np.ones(1))
     is_fraction = ((low == 0) & (high == 1)).ravel()
     if low.ndim != 1 or len(low) % (frame + 1) or not is_fraction[-1]:
@@ -97,6 +101,7 @@ def _shows_time_feature(file: Sb3File, frame: int) -> bool:
 
 
 def _check_spaces(file: Sb3File, env: EnvSpec) -> None:
+    require(not file.has_picture_in_dict, "a picture within a Dict observation is not supported")
     seen, made = file.observation_shape, env.observation.shape
     require(
         seen in (None, made, (*made[-1:], *made[:-1])),

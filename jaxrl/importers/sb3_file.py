@@ -121,6 +121,11 @@ class Sb3File:
     def observation_dtype(self) -> str:
         return str(self.section("observation_space").get("dtype", "uint8"))[:20]
 
+    @property
+    def has_picture_in_dict(self) -> bool:
+        parts = self.section("observation_space").get("spaces", "")
+        return bool(re.search(r"\(\d+, \d+, \d+\), uint8", str(parts)))
+
     def bounds(self, space: str) -> tuple[np.ndarray, np.ndarray] | None:
         """The `low` and `high` of `observation_space` or `action_space`, if it has them."""
         with contextlib.suppress(*_UNREADABLE):

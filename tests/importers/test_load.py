@@ -1,3 +1,4 @@
+import dataclasses
 import zipfile
 
 import pytest
@@ -82,3 +83,35 @@ def test_other_archives_are_named_for_what_they_are(tmp_path, members, cause):
 
     with pytest.raises(ValueError, match=cause):
         jaxrl.load_agent(tmp_path / "model.zip")
+
+
+@pytest.mark.parametrize("name", ["baselines", "OpenAI Baselines", "wrap_deepmind"])
+def test_the_recipe_of_openai_baselines_is_found_by_its_usual_names(name):
+    agent = jaxrl.load_agent("random", "Pong", env_options={"recipe": name})
+
+    assert agent.recipe == dataclasses.replace(jaxrl.atari.RECIPES["sb3"], padding="repeat")
+
+
+def test_the_random_agent_covers_the_bounds_of_continuous_actions():
+    agent = jaxrl.load_agent("random", env="Pendulum-v1")
+
+    actions = jaxrl.evaluate_agent(agent, samples=1, workers=0).episodes[0].actions
+
+    assert -2 <= actions.min() < -1.9 and 1.9 < actions.max() <= 2
+
+
+def test_what_the_user_says_overrides_the_file_and_is_no_longer_assumed(cli, tmp_path):
+    path = write_flax(tmp_path / "pong.cleanrl_model", flax_dqn())
+    flags = "--gamma 0.9 --env-option frame-skip=3 --action-map noop,fire,2,3 --temperature 0.5"
+
+    assert cli("convert", path, tmp_path / "ours", *flags.split()).code == 0
+
+    agent = jaxrl.load_agent(tmp_path / "ours.safetensors")
+    assert (agent.value_meaning.gamma, agent.protocol.frame_skip, agent.temperature) == (
+        0.9,
+        3,
+        0.5,
+    )
+    assert agent.value_meaning.assumed == ("reward_transform", "life_ends_sum")
+    assert agent.playable.tolist() == [True] * 4 + [False] * 2
+    cli("convert", path, "--frame-skip", "2", "--env-option", "frame_skip=3").refused("twice")

@@ -34,7 +34,7 @@ def write_agent(folder, logit):
 
 
 def test_the_documented_example_plays(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "agents.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "own-agents.md").read_text(encoding="utf-8")
     (tmp_path / "mine.py").write_text(re.search(r"```python\n(# mine.py.*?)```", page, re.S)[1])
 
     agent = jaxrl.load_agent(f"{tmp_path}/mine.py:make_agent")
