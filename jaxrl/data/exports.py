@@ -151,7 +151,7 @@ def _closed(trajectories: Iterable[Trajectory]) -> Iterator[Trajectory]:
     for trajectory in trajectories:
         require(trajectory.rewards is not None, "exporting needs rewards, and the source has none")
         if len(closed := trajectory.closed()):
-            check_shapes(actions=(closed.actions, "T"), rewards=(closed.rewards, "T"))
+            check_shapes(actions=(closed.actions, "T|T D"), rewards=(closed.rewards, "T"))
             seen = len(closed.observations)
             require(seen == len(closed) + 1, f"{len(closed)} actions have {seen} observations")
             yield closed

@@ -305,11 +305,15 @@ class ProtocolNames(NamedTuple):
     in_words: str | None = None
 
     @classmethod
-    def of(cls, env: EnvSpec, before: EnvSpec, asked: Protocol | str | None) -> Self:
-        """`before` is `env` without the user's options, and `asked` the protocol among those."""
-        if not (isinstance(env, AtariSpec) and isinstance(before, AtariSpec)):
+    def of(cls, env: EnvSpec, asked: Protocol | str | None, *earlier: EnvSpec) -> Self:
+        """`asked` is the protocol among the user's options. `env` was made from the `earlier`."""
+        if not isinstance(env, AtariSpec):
             return cls()
-        base = protocol_name(asked) if isinstance(asked, str) else (asked or before.protocol).name
+        if asked is None:
+            names = (each.protocol.name for each in earlier if isinstance(each, AtariSpec))
+            base = next(filter(None, names), None)
+        else:
+            base = protocol_name(asked) if isinstance(asked, str) else asked.name
         name = env.protocol.name
         if base and name and PROTOCOLS[base] == PROTOCOLS[name]:  # Rules may have two names.
             name = base

@@ -3,25 +3,23 @@
 import dataclasses
 from collections.abc import Hashable, Sequence
 from pathlib import Path
-from typing import Any
 
 from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.networks.uniform import Uniform
 from jaxrl.data.result import expand_horizons
-from jaxrl.data.setup import Setup, crc32, is_result, read_setup
+from jaxrl.data.setup import Setup, is_result, read_setup
 from jaxrl.data.summary import held_episodes
 from jaxrl.envs import Discrete, EnvSpec
 from jaxrl.envs.atari import AtariSpec, ProtocolNames, suffix_notice
-from jaxrl.envs.naming import env_for, env_spec
 from jaxrl.envs.spec import Unnamed
 from jaxrl.errors import require
-from jaxrl.evaluation.settings import DEFAULT_SAMPLES, DEFAULT_SEED, EvaluationSettings
+from jaxrl.evaluation.precedence import Sources
+from jaxrl.evaluation.settings import DEFAULT_SAMPLES, EvaluationSettings
 from jaxrl.lanes import Lanes
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.player import Player
 from jaxrl.rollout.tasks import Detail, Task
-from jaxrl.settings import to_plain, with_unstored
 
 
 @dataclasses.dataclass(frozen=True)
@@ -97,108 +95,49 @@ class Plan:
 def plan_evaluation(
     agent: Agent, settings: EvaluationSettings, *, output: files.PathLike | None = None
 ) -> Plan:
-    """Settle each setting. It comes from the user, or the folder `output`, or else the agent."""
+    """The plan for a new result, or for going on with the one in `output`."""
     folder = None if output is None else Path(output).expanduser()
     stored = read_setup(folder) if folder and is_result(folder) else None
-    action_rule = agent.outputs, agent._temperature, agent.epsilon
-    own_crc32 = crc32(to_plain([agent.env, *action_rule, agent.value_meaning]))
-    # What the user wrote into an agent was given as much as a flag is, so it does not yield.
-    from_file = settings.agent_from_file or agent.as_loaded
-    kept = stored if stored and (from_file or stored.own_settings_crc32 == own_crc32) else None
-
-    named = _named_env(agent, settings)
-    before = _resumed_env(named, settings, kept)
-    if stored and isinstance(before, AtariSpec):
-        before = before.counted_like(stored.env)
-    _require_id(before, agent.name)
-    # An environment that was made from its name has its options already.
-    has_options = before == named and named is not agent.env and settings.game is None
-    env = before if has_options else env_spec(before, **settings.env_options)
-    env = env if settings.max_steps is None else env.capped(settings.max_steps)
+    sources = Sources(agent, settings, stored)
+    env, protocol, was_capped = sources.place()
     backend = env.choose_backend(settings.backend)
-
-    meaning = agent.value_meaning
-    if kept and kept.value_meaning:
-        meaning = dataclasses.replace(
-            kept.value_meaning, assumed=meaning.assumed if meaning else ()
-        )
-    temperature = _first(settings.temperature, kept and kept.temperature)
-    if (
-        kept
-        and kept.own_settings_crc32 != own_crc32
-        and agent.outputs
-        and agent._temperature is None
-    ):
-        temperature = settings.temperature  # Outputs that are newly given say how to play.
-    changes: dict[str, Any] = {} if temperature is None else {"temperature": float(temperature)}
     agent = dataclasses.replace(
         _fit_actions(agent, env),
         env=env,
-        epsilon=float(_first(settings.epsilon, (kept or agent).epsilon)),
-        value_meaning=meaning,
-        **changes,
+        temperature=sources.temperature,  # type: ignore[arg-type]  # None keeps its own.
+        epsilon=sources.epsilon,
+        value_meaning=sources.value_meaning,
     )
     _check_fit(agent)
-    expand_horizons(str(settings.eval_horizons), meaning)
-    values = _first(settings.values, not stored or stored.value_meaning is not None)
-    recorded = meaning if values and agent.gives_values else None
+    expand_horizons(str(settings.eval_horizons), agent.value_meaning)
+    recorded = agent.value_meaning if sources.records_values and agent.gives_values else None
     setup = Setup(
         env=env,
         fingerprint=env.fingerprint(),
-        seed=int(_first(settings.seed, stored.seed if stored else DEFAULT_SEED)),
+        seed=sources.seed,
         agent_sha256=agent.checked.sha256,
         network_sha256=agent.checked.network_sha256,
         state_sha256="" if stored and not stored.state_sha256 else agent.checked.state_sha256,
         life_clears_carry=agent.life_clears_carry and agent.is_recurrent,
         temperature=float(agent.temperature),
         epsilon=agent.epsilon,
-        precision=_first(settings.precision, stored.precision if stored else "float32"),
+        precision=sources.precision,
         value_meaning=recorded and dataclasses.replace(recorded, assumed=()),
-        own_settings_crc32=own_crc32,
+        own_settings_crc32=sources.own_settings_crc32,
     )
-    names = ProtocolNames.of(env, before, settings.env_options.get("protocol"))
     return Plan(
         agent=agent,
         setup=setup,
         samples=int(settings.samples or held_episodes(folder) or DEFAULT_SAMPLES),
         backend=backend,
         eval_horizons=str(settings.eval_horizons),
-        protocol=names,
-        was_capped=env.max_steps < (named if named.id == env.id else before).max_steps,
+        protocol=protocol,
+        was_capped=was_capped,
         warnings=(
             *agent.warnings,
-            *suffix_notice(settings.game or settings.env, names.name),
+            *suffix_notice(settings.game or settings.env, protocol.name),
             *env.notices(settings.backend),
         ),
-    )
-
-
-def _first(given: Any, otherwise: Any) -> Any:
-    return otherwise if given is None else given
-
-
-def _named_env(agent: Agent, settings: EvaluationSettings) -> EnvSpec:
-    if settings.game is not None:
-        return env_for(agent.env, AtariSpec.named(settings.game, {}).id, {})
-    if settings.env is None or settings.env == agent.env.id:
-        return agent.env
-    return env_for(agent.env, settings.env, settings.env_options)
-
-
-def _resumed_env(named: EnvSpec, settings: EvaluationSettings, kept: Setup | None) -> EnvSpec:
-    """The folder's environment, unless the user has named another or given a whole spec."""
-    if kept is None or isinstance(settings.env, EnvSpec):
-        return named
-    is_given = settings.env is not None or settings.game is not None
-    return named if is_given and kept.env.id != named.id else with_unstored(kept.env, named)
-
-
-def _require_id(env: EnvSpec, name: str) -> None:
-    if isinstance(env, AtariSpec):
-        require(env.id, f"{name} does not say which game it plays; name one with --game")
-    require(
-        not isinstance(env, Unnamed),
-        f"{name} does not say which environment it plays; name one with --env",
     )
 
 

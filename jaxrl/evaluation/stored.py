@@ -1,7 +1,7 @@
 """Going on from a stored result: finding its weights, and taking over its episodes."""
 
-import dataclasses
 import contextlib
+import dataclasses
 import shutil
 from pathlib import Path
 

@@ -58,7 +58,7 @@ def test_a_result_resumes_verifies_films_and_exports(cli, env):
     assert (verified["episodes"], verified["difference"]) == (5, None)
     assert cli("video", "whole", "clip.mp4", "--episode", 1, "--steps", ":2", *own).code == 0
     first, _ = imageio.mimread("clip.mp4")
-    assert first[70:300, 20:500].std() > 5
+    assert first[70:550, 20:500].std() > 5
 
     assert cli("data", "export", "whole", "set-v0", "--to", "minari", *own).code == 0
     exported = minari.MinariDataset("set-v0/data")[3]
