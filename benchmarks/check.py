@@ -107,13 +107,13 @@ def evaluate(kind: str) -> None:
     print(json.dumps({"checks": spent}))
 
 
-def further_call(kind: str) -> float:
+def further_call(kind: str, **settings: Any) -> float:
     """The median seconds of a call with new weights, less those of its play."""
     import jax
 
     agent, seconds = agent_of(kind), []
-    evaluator = jaxrl.Evaluator(agent, samples=64, max_steps=50)
-    for number in range(6):
+    evaluator = jaxrl.Evaluator(agent, **settings)
+    for number in range(4):
         params = jax.tree.map(lambda leaf, gain=1 + number / 1000: leaf * gain, agent.params)
         if kind == "torch":
             next(agent.network._original.parameters()).data *= 1.001
@@ -129,8 +129,10 @@ def cost() -> None:
         found = run_timed("benchmarks.check", "--evaluate", kind)
         checks, whole = found["checks"], found["process_seconds"]
         figures = f"{whole:.1f}", f"{checks:.2f}", f"{checks / whole:.1%}"
-        rows.append([kind, *figures, f"{1000 * further_call(kind):.0f}"])
-    header = ["Agent", "Evaluation (s)", "Checks (s)", "Share", "A further call, beyond play (ms)"]
+        calls = further_call(kind, samples=8), further_call(kind, samples=64, max_steps=50)
+        rows.append([kind, *figures, *(f"{1000 * seconds:.0f}" for seconds in calls)])
+    header = ["Agent", "Evaluation (s)", "Checks (s)", "Share"]
+    header += ["Further call, 8 games (ms)", "64 games of 50 steps (ms)"]
     print(format_table(header, rows, markdown=True))
 
 

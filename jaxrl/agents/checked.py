@@ -146,4 +146,4 @@ class Checked:
             for _ in range(2):  # The second step shows the weights that act on the carry.
                 prediction, carry = runner(params, observations, carry, keys)
                 outputs += jax.tree.leaves(prediction)
-        return fingerprints.hash_trace(runner.trace().computation, outputs)
+        return runner.trace().sha256(outputs)

@@ -1,5 +1,6 @@
 """The one check of a network, of any kind: how it has to be called, and what would go wrong."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -37,7 +38,9 @@ class Examination(NamedTuple):
 def examine(agent: "Agent", *, keys: bool) -> Examination:
     """Try the agent's network as it is now. `keys` is whether the user said that it needs them."""
     runner = Runner(agent, keys=keys)
-    with jax.core.eval_context(), runner.blaming():  # The caller may be inside `jit`.
+    on_host = isinstance(agent.network, HostNetwork)
+    briefly = agent.network.briefly() if on_host else contextlib.nullcontext()
+    with jax.core.eval_context(), briefly, runner.blaming():  # The caller may be inside `jit`.
         if getattr(agent.network, "is_examined", False) or traces.is_being_traced(agent.params):
             return Examination(runner, None)
         if is_ours(agent.network):
@@ -118,12 +121,12 @@ def _repeatable_answer(runner: Runner, observations: np.ndarray) -> Answer:
         again = answers(runner, observations[first])
         require(agree(again, rows_of(sample, first)), _NOT_REPEATABLE)
         return sample
-    digest = fingerprints.hash_trace(runner.trace().computation)
+    digest = runner.trace().sha256()
     known = fingerprints.remembered(digest)
     if "repeats" not in known:
         # What Python draws or counts while JAX traces is fixed in the trace, so it takes two.
         again_traced = Runner(runner.agent, keys=runner.keys, alone=runner.alone).trace()
-        require(fingerprints.hash_trace(again_traced.computation) == digest, _NOT_REPEATABLE)
+        require(again_traced.sha256() == digest, _NOT_REPEATABLE)
         known["repeats"] = True
     return sample
 
@@ -183,8 +186,9 @@ def answers(runner: Runner, observations: np.ndarray) -> Answer:
 
 def _compiled(runner: Runner) -> Callable[..., Answer]:
     """It runs only a few times, so it is compiled in haste. New weights reuse it."""
-    computation, shapes = runner.trace()
-    known = fingerprints.remembered(fingerprints.hash_trace(computation, constants=False))
+    trace = runner.trace()
+    computation, shapes = trace.computation, trace.shapes
+    known = fingerprints.remembered(trace.sha256(constants=False))
     if "compiled" not in known:
         evaluate = functools.partial(jax.core.eval_jaxpr, computation.jaxpr)
         known["compiled"] = jax.jit(evaluate, compiler_options=_IN_HASTE)

@@ -12,7 +12,6 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from jaxrl.agents import traces
 from jaxrl.agents.networks import FLAX_FIELDS
 from jaxrl.settings import to_plain
 
@@ -45,12 +44,6 @@ def hash_computation(text: str, arrays: Iterable[Any] = ()) -> str:
     for array in arrays:
         digest.update(as_numpy(array).tobytes())
     return digest.hexdigest()
-
-
-def hash_trace(traced: Any, arrays: Iterable[Any] = (), *, constants: bool = True) -> str:
-    """Of a closed jaxpr and some arrays. Without `constants`, its own `consts` are left out."""
-    own = traced.consts if constants else ()
-    return hash_computation(str(traced), [*own, *traces.nested_constants(traced), *arrays])
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """Networks that run outside JAX, on NumPy arrays: what torch and ONNX agents share."""
 
 import abc
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,10 @@ class HostNetwork(abc.ABC):
 
     def examine(self, inputs: np.ndarray) -> None:  # noqa: B027
         """Refuse any fault that only this kind of network can have."""
+
+    def briefly(self) -> contextlib.AbstractContextManager[None]:
+        """A block for a few small calls, which are not worth sharing among threads."""
+        return contextlib.nullcontext()
 
     def translation(self) -> Any:
         """A network in JAX, with `apply` and `params()`, that may turn out to be the same."""

@@ -1,8 +1,9 @@
 """Calling a network of any kind, with its inputs in the form that it takes."""
 
 import contextlib
+import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -28,9 +29,20 @@ class Answer(NamedTuple):
     carry: Any
 
 
-class Trace(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Trace:
     computation: Any  # A closed jaxpr of the leaves of (params, observations, carry, keys).
     shapes: Answer
+
+    def sha256(self, arrays: Iterable[Any] = (), *, constants: bool = True) -> str:
+        """Of the computation and `arrays`. Without `constants`, its own `consts` are left out."""
+        own = self.computation.consts if constants else ()
+        held = [*own, *traces.nested_constants(self.computation), *arrays]
+        return fingerprints.hash_computation(self._text, held)
+
+    @functools.cached_property
+    def _text(self) -> str:
+        return str(self.computation)
 
 
 class Runner:
@@ -159,10 +171,10 @@ class Runner:
         return Answer(prediction, carry)
 
     def _run_callbacks(self, params: Any, observations: np.ndarray, *others: Any) -> Answer:
-        computation, shapes = self.trace(len(observations))
+        trace = self.trace(len(observations))
         leaves = jax.tree.leaves((params, observations, others))
-        outputs = map(np.asarray, traces.run_with_callbacks(computation, leaves))
-        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+        outputs = map(np.asarray, traces.run_with_callbacks(trace.computation, leaves))
+        return jax.tree.unflatten(jax.tree.structure(trace.shapes), outputs)
 
     @contextlib.contextmanager
     def blaming(self, fault: str = "the network failed on") -> Iterator[None]:

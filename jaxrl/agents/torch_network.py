@@ -23,7 +23,7 @@ from jaxrl.agents.torch_translation import Translation
 from jaxrl.errors import InputError, require
 
 _GENERATOR = threading.RLock()  # Torch has one random generator for the whole process.
-_THREADS = threading.Lock()
+_THREADS = threading.RLock()
 _this_thread = threading.local()
 _ZERO_KEY = np.zeros(2, np.uint32)
 
@@ -127,6 +127,17 @@ class TorchNetwork(HostNetwork):
             return [pixels]
         return [pixels, self._to_torch(carry, self._initial_carry(1))]
 
+    @contextlib.contextmanager
+    def briefly(self) -> Iterator[None]:
+        """Torch's threads wait for each other by spinning, which can outlast such a call."""
+        with _THREADS:
+            usual = torch.get_num_threads()
+            torch.set_num_threads(1)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(usual)
+
     def draws_random_numbers(self, inputs: np.ndarray) -> bool:
         with _seeded(_ZERO_KEY, self._device):
             before = _generator_state(self._device)
@@ -202,7 +213,8 @@ class TorchNetwork(HostNetwork):
         return {name: _array(each) for name, each in tensors.items() if torch.is_tensor(each)}
 
     def fingerprint(self, inputs: np.ndarray) -> str:
-        trace, _ = self._trace(inputs)
+        with self.briefly():
+            trace, _ = self._trace(inputs)
         return hash_computation(str(trace.operations), map(_array, trace.unexplained))
 
     def _trace(self, inputs: np.ndarray) -> tuple[Trace, Any]:
@@ -317,6 +329,8 @@ def _use_one_thread() -> None:
         return
     with _THREADS:
         usual = torch.get_num_threads()
+        if usual == 1:
+            return
         torch.set_num_threads(1)
         # That also set the number for threads yet to start. Another thread can set it back.
         other = threading.Thread(target=torch.set_num_threads, args=(usual,))

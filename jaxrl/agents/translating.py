@@ -36,7 +36,7 @@ def in_jax_if_possible(agent: Agent) -> Agent:
 
 
 def _is_faithful(twin: Agent, original: Agent) -> bool:
-    with jax.default_matmul_precision("highest"):
+    with jax.default_matmul_precision("highest"), original.network.briefly():
         try:
             twin.checked.runner.trace()
         except InputError:  # It does something that has no mirror.
