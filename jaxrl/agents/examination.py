@@ -22,7 +22,9 @@ from jaxrl.errors import InputError, require
 if TYPE_CHECKING:
     from jaxrl.agents.agent import Agent
 
-_IN_HASTE = {"xla_backend_optimization_level": 0}
+_IN_HASTE: dict[str, Any] = {"xla_backend_optimization_level": 0}
+if jax.__version_info__[:2] == (0, 10):  # Four times quicker still, but XLA may drop these options.
+    _IN_HASTE |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
 _NOT_REPEATABLE = (
     "it gave two answers to one observation, so its episodes could not be repeated; keep any "
     "memory in a carry, and draw any noise from a key (needs_keys=True) or torch's own generator"

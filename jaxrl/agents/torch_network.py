@@ -264,6 +264,15 @@ def _uncompiled(module: Any) -> Any:
     return getattr(module, "_orig_mod", module)
 
 
+class _DetachingResults(torch.overrides.TorchFunctionMode):
+    """Torch refuses to copy a result of training, such as a policy's last distribution."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach()
+        return func(*args, **(kwargs or {}))
+
+
 def _copied(module: Any, mode: ModuleMode) -> Any:
     """A copy in that mode with the same tensors. In training mode, its buffers are its own."""
     parts = list(module.modules())
@@ -274,7 +283,8 @@ def _copied(module: Any, mode: ModuleMode) -> Any:
     if mode == "eval":
         shared += [*module.buffers(), *(part._buffers for part in parts)]
     try:
-        twin = copy.deepcopy(module, {id(each): each for each in shared})
+        with _DetachingResults():
+            twin = copy.deepcopy(module, {id(each): each for each in shared})
     except (TypeError, RuntimeError) as error:
         raise InputError(f"{type(module).__name__} cannot be copied: {error}") from error
     for part in list(twin.modules()):

@@ -11,6 +11,7 @@ from jaxrl.agents.scaling import Kind, Operation
 from jaxrl.errors import require
 
 _CALLBACKS = ("pure_callback", "io_callback", "debug_callback", "debug_print")
+_DRAWS = ("random_bits", "random_gamma")
 # Primitives that only call another computation, with the parameter that holds it.
 _CALLS = {
     "jit": "jaxpr",
@@ -87,7 +88,7 @@ def _as_number(value: Any) -> float | None:
 
 
 def draws_random_numbers(jaxpr: core.Jaxpr) -> bool:
-    return any(equation.primitive.name == "random_bits" for equation in _equations(jaxpr))
+    return any(equation.primitive.name in _DRAWS for equation in _equations(jaxpr))
 
 
 def has_callbacks(jaxpr: core.Jaxpr) -> bool:

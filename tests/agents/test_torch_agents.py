@@ -96,6 +96,13 @@ def test_a_forward_that_would_escape_the_mode_is_refused():
         make(module, forward=lambda _, x: module(x), module_mode="eval")
 
 
+def test_a_module_that_keeps_results_of_its_training_can_be_played():
+    module = Net()
+    module.latest = torch.distributions.Categorical(logits=module(torch.tensor(PIXELS)))
+
+    np.testing.assert_allclose(logits(make(module)), plain_logits(), atol=1e-5)
+
+
 def test_the_range_of_floats_is_never_guessed():
     with pytest.raises(ValueError, match=r"cannot take uint8 pixels.*divide_by=255"):
         make(Net(divisor=None))
