@@ -11,6 +11,7 @@ from jaxrl.envs import env_spec
 from jaxrl.errors import InputError
 from jaxrl.rollout import engine, fused
 from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.fused import loop, programs
 from jaxrl.rollout.tasks import Task
 from tests.envs import walks
 
@@ -67,7 +68,7 @@ def assert_same(found, wanted, tolerance):
 @pytest.fixture(autouse=True)
 def short_calls(monkeypatch):
     """So that episodes and their forced actions run over several calls."""
-    monkeypatch.setattr(fused, "_MAX_STEPS_PER_CALL", 5)
+    monkeypatch.setattr(loop, "_MAX_STEPS_PER_CALL", 5)
 
 
 def varied_tasks(count, origins=(None,)):
@@ -102,17 +103,17 @@ def test_an_episode_depends_on_neither_workers_nor_lanes_nor_calls(monkeypatch):
     played = play(tasks)
 
     assert_same(play(tasks[::-50], workers=2, envs=3), played[49::50], 0)
-    monkeypatch.setattr(fused, "_MAX_STEPS_PER_CALL", 64)
+    monkeypatch.setattr(loop, "_MAX_STEPS_PER_CALL", 64)
     assert_same(play(tasks[:300], workers=2), played[:300], 0)
 
 
 def test_no_illegal_action_is_chosen_and_new_weights_compile_nothing():
     tasks = [Task(index=index, seed=index) for index in range(50)]
-    before, programs = play(tasks), list(fused._programs.values())
+    before, compiled = play(tasks), list(programs._programs.values())
 
     after = play(tasks, dataclasses.replace(WALKER, params=np.float32(-3)))
 
-    assert list(fused._programs.values()) == programs
+    assert list(programs._programs.values()) == compiled
     assert sum(e.length for e, _ in after) < sum(e.length for e, _ in before) / 2
     for episode, _ in before:
         in_the_middle = episode.head_values[:, 0] == 0

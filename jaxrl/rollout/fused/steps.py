@@ -14,6 +14,10 @@ from jaxrl.rollout.batch import choose
 from jaxrl.rollout.policy import Carry, Outputs, network_keys
 from jaxrl.rollout.tasks import Detail
 
+# From the weights, a cache, which lanes are playing, the observations, the carry and the keys, to
+# the outputs and the next cache.
+Predict = Callable[..., tuple[Outputs, Any]]
+
 IDLE = -1  # The row of a lane that has no task.
 
 
@@ -50,36 +54,39 @@ class Progress(NamedTuple):
 
 
 def play_steps(
-    params: Any,
+    weights: Any,
+    cache: Any,
     queue: Queue,
     *,
     agent: Agent,
-    forward: Callable[..., Outputs],
+    predict: Predict,
     simulator: Simulator,
     detail: Detail,
     num_lanes: int,
-    network_batch: int,
-) -> Progress:
+) -> tuple[Progress, Any]:
     """Play up to T steps. The action rule needs 64-bit types, so enable them to trace this."""
     most_steps = queue.forced.shape[1]
-    predict = functools.partial(_in_blocks, functools.partial(forward, params), network_batch)
-    step = functools.partial(_step, agent, predict, simulator, detail, queue)
+    step = functools.partial(
+        _step, agent, functools.partial(predict, weights), simulator, detail, queue
+    )
 
-    def goes_on(progress: Progress) -> jax.Array:
+    def goes_on(state: tuple[Progress, Any]) -> jax.Array:
+        progress, _ = state
         return (progress.num_steps < most_steps) & (_playing(progress).sum() >= queue.min_playing)
 
-    def advance(progress: Progress) -> Progress:
-        jobs, row = step(progress)
+    def advance(state: tuple[Progress, Any]) -> tuple[Progress, Any]:
+        progress, cache = state
+        jobs, row, cache = step(progress, cache)
         record = {name: progress.record[name].at[progress.num_steps].set(row[name]) for name in row}
         rows = jnp.where(row["ended"], IDLE, progress.rows)
         after = Progress(jobs, rows, progress.rows_taken, progress.num_steps + 1, record)
-        return _refilled(after, queue)
+        return _refilled(after, queue), cache
 
     zero, idle = jnp.int32(0), jnp.full(num_lanes, IDLE, jnp.int32)
     first = _refilled(Progress(take(queue.jobs, slice(num_lanes)), idle, zero, zero, {}), queue)
-    _, row = jax.eval_shape(step, first)
+    _, row, _ = jax.eval_shape(step, first, cache)
     record = {name: jnp.zeros((most_steps, *row[name].shape), row[name].dtype) for name in row}
-    return jax.lax.while_loop(goes_on, advance, first._replace(record=record))
+    return jax.lax.while_loop(goes_on, advance, (first._replace(record=record), cache))
 
 
 def _playing(progress: Progress) -> jax.Array:
@@ -99,19 +106,22 @@ def _refilled(progress: Progress, queue: Queue) -> Progress:
 
 def _step(
     agent: Agent,
-    predict: Callable[..., Outputs],
+    predict: Predict,
     simulator: Simulator,
     detail: Detail,
     queue: Queue,
     progress: Progress,
-) -> tuple[Jobs, dict[str, Any]]:
-    """The lanes after one step, and all that is recorded of it."""
+    cache: Any,
+) -> tuple[Jobs, dict[str, Any], Any]:
+    """The lanes after one step, all that is recorded of it, and the network's next cache."""
     jobs, games, playing = progress.jobs, progress.jobs.games, _playing(progress)
     high, low = games.seed.astype(np.uint64).T
     seeds, steps = high << np.uint64(32) | low, games.steps.astype(np.uint64)
     keys = network_keys(agent, seeds, steps)
     with jax.enable_x64(False):
-        logits, values, carry = predict(playing, games.observation, jobs.carry, keys)
+        (logits, values, carry), cache = predict(
+            cache, playing, games.observation, jobs.carry, keys
+        )
     decision = choose(agent, logits, values, games.legal, seeds, steps)
     forced = queue.forced[progress.rows, games.steps % queue.forced.shape[1]]
     actions = _where(games.steps < jobs.first_free_step, forced, decision.actions)
@@ -134,26 +144,7 @@ def _step(
         row["values"] = values
     if detail == "logits":
         row["logits"] = decision.logits
-    return _where(playing, jobs._replace(games=after, carry=carry), jobs), row
-
-
-def _in_blocks(forward: Callable[..., Outputs], size: int, playing: Any, *inputs: Any) -> Outputs:
-    """Run the network on `size` lanes at a time, as far as the last lane that is playing."""
-    if size == len(playing):
-        return forward(*inputs)
-
-    def of_block(number: Any) -> Outputs:
-        rows = functools.partial(jax.lax.dynamic_slice_in_dim, start_index=number * size)
-        return forward(*jax.tree.map(lambda array: rows(array, slice_size=size), inputs))
-
-    def add_block(number: Any, outputs: Outputs) -> Outputs:
-        write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=number * size)
-        return jax.tree.map(functools.partial(write, axis=0), outputs, of_block(number))
-
-    shapes = jax.eval_shape(of_block, 0)
-    blank = jax.tree.map(lambda x: jnp.zeros((len(playing), *x.shape[1:]), x.dtype), shapes)
-    last = jnp.max(playing * jnp.arange(len(playing)))
-    return jax.lax.fori_loop(0, last // size + 1, add_block, blank)
+    return _where(playing, jobs._replace(games=after, carry=carry), jobs), row, cache
 
 
 def _where(lanes: Any, new: Any, old: Any) -> Any:
