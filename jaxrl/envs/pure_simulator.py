@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,9 +15,7 @@ from jaxrl.envs.pure import JaxSpec
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
 from jaxrl.errors import InputError, prefixed, require
 
-# A CPU computes every game in a batch of this size. XLA compiles each size differently, so with
-# several sizes the last bits of a game could depend on how many others were being played.
-WIDTH = JaxSpec.lanes_per_worker
+_BATCH_BYTES, _MIN_WIDTH = 2**21, 16
 
 
 class Functions(NamedTuple):
@@ -84,6 +83,10 @@ class Simulator:
             )
         seen = self._game.observation
         self.observation = ArraySpec(seen.shape, seen.dtype.name)
+        # A CPU computes games in batches of this one size. XLA compiles each size differently, so
+        # with several, the last bits of a game could depend on how many others were being played.
+        fitting = _BATCH_BYTES // sum(leaf.nbytes for leaf in jax.tree.leaves(self.blank(1)))
+        self.width = min(2 ** int(math.log2(max(fitting, _MIN_WIDTH))), JaxSpec.lanes_per_worker)
         self._reset_batch = jax.jit(jax.vmap(self._reset))
         self._step_batch = jax.jit(self.step)
 
@@ -101,12 +104,14 @@ class Simulator:
 
     def started(self, seeds: Sequence[int]) -> Games:
         """A new game for each seed, in NumPy."""
-        return _in_batches(self._reset_batch, seed_halves(seeds))
+        return _in_batches(self._reset_batch, self.width, seed_halves(seeds))
 
     def stepped(self, games: Games, actions: np.ndarray, max_steps: int) -> tuple[Games, Any]:
         """`step`, in NumPy, for any number of games."""
         limit = np.int32(max_steps)
-        return _in_batches(lambda *batch: self._step_batch(*batch, limit), games, actions)
+        return _in_batches(
+            lambda *batch: self._step_batch(*batch, limit), self.width, games, actions
+        )
 
     def check_rewards(self, rewards: np.ndarray) -> None:
         require(np.isfinite(rewards).all(), f"{self.name} gave a reward that is NaN or infinite")
@@ -275,11 +280,11 @@ def _blaming(function: str) -> Iterator[None]:
         raise InputError(f"{function} fails under jit: {cause[:300]}") from error
 
 
-def _in_batches(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Apply a compiled function of `WIDTH` rows to any number. Copies fill the last batch."""
+def _in_batches(function: Callable[..., Any], width: int, *arguments: Any) -> Any:
+    """Apply a compiled function of `width` rows to any number. Copies fill the last batch."""
     count, parts = len(arguments[-1]), []
-    for first in range(0, count, WIDTH):
-        rows = np.minimum(np.arange(first, first + WIDTH), count - 1)
+    for first in range(0, count, width):
+        rows = np.minimum(np.arange(first, first + width), count - 1)
         with _standard_settings():
             parts.append(function(*take(arguments, rows)))
     return jax.tree.map(lambda *column: np.concatenate(column)[:count], *parts)

@@ -12,7 +12,7 @@ import numpy as np
 from jaxrl.agents.agent import Agent
 from jaxrl.data.episode import Episode
 from jaxrl.envs.pure_lanes import JaxLanes
-from jaxrl.envs.pure_simulator import WIDTH, put, take
+from jaxrl.envs.pure_simulator import put, take
 from jaxrl.rollout.fused.programs import Form, queue_player
 from jaxrl.rollout.fused.record import Record
 from jaxrl.rollout.fused.steps import IDLE, Jobs, Progress, Queue
@@ -59,7 +59,7 @@ class FusedLoop:
         self.steps_played = 0
         self._agent, self._simulator, self._max_steps = agent, lanes.simulator, lanes.max_steps
         self._device, self._first_carry = device, first_carry(agent)
-        width = WIDTH if device.platform == "cpu" else len(lanes)
+        width = self._simulator.width if device.platform == "cpu" else len(lanes)
         most_steps = _MAX_RECORD_BYTES // (width * self._simulator.blank(1).observation.nbytes)
         steps = min(max(most_steps, 1), _MAX_STEPS_PER_CALL)
         self._sizes = _Sizes(width, steps, _ROWS_PER_LANE * width)

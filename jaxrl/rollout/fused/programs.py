@@ -12,13 +12,14 @@ import numpy as np
 from jaxrl.agents.agent import Agent
 from jaxrl.envs.pure_simulator import Simulator, take
 from jaxrl.rollout.fused.steps import Progress, Queue, play_steps
+from jaxrl.rollout.jaxprs import rewrite
 from jaxrl.rollout.networks import float32_on, forward_function
 from jaxrl.rollout.policy import Outputs
-from jaxrl.rollout.reuse import with_reuse
+from jaxrl.rollout.reuse import ReusingNetwork, with_reuse
 from jaxrl.rollout.tasks import Detail
 from jaxrl.rollout.tuning import tuned
 
-_CPU_BATCH = 64  # Fixed, as the games' batch is, but smaller, so that idle lanes cost less.
+CPU_BATCH = 32  # Of a network in XLA. It is fixed, as the games' is, but idle lanes cost less.
 _MAX_PROGRAMS = 8
 _programs: dict[Hashable, "_Program"] = {}  # The most recently used is last.
 _programs_lock = threading.Lock()
@@ -68,9 +69,9 @@ class _Program:
         self._reusing = None
         if on_cpu and form.precision == "float32":
             keys = np.zeros((form.num_lanes, 2), np.uint32) if agent.needs_keys else None
-            reusing = with_reuse(forward, params, lanes.games.observation, lanes.carry, keys)
-            self._reusing = reusing if reusing.uses_kernel else None
-        in_blocks = functools.partial(_in_blocks, forward, _CPU_BATCH if on_cpu else form.num_lanes)
+            self._reusing = _in_kernel(forward, params, lanes.games.observation, lanes.carry, keys)
+        size = min(CPU_BATCH, form.num_lanes) if on_cpu else form.num_lanes
+        in_blocks = functools.partial(_in_blocks, forward, size)
         function = functools.partial(
             play_steps,
             agent=agent,
@@ -88,6 +89,17 @@ class _Program:
         if self._reusing is None:
             return params, ()
         return self._reusing.prepare(params), self._reusing.new_cache()
+
+
+def _in_kernel(forward: Callable[..., Outputs], params: Any, *inputs: Any) -> ReusingNetwork | None:
+    """The kernel's form, if it takes every product. Any other would be done for idle lanes too."""
+    reusing, left_to_xla = with_reuse(forward, params, *inputs), set[str]()
+    if not reusing.uses_kernel:
+        return None
+    noting = rewrite(reusing.apply, lambda equation, _: left_to_xla.add(equation.primitive.name))
+    playing = np.ones(len(inputs[0]), bool)
+    jax.eval_shape(noting, reusing.prepare(params), reusing.new_cache(), playing, *inputs)
+    return None if left_to_xla & {"dot_general", "conv_general_dilated"} else reusing
 
 
 def _in_blocks(

@@ -1,28 +1,32 @@
-"""Any agent plays one episode on each of many layouts, while the oracle marks every step."""
+"""The engine plays one episode on each of many layouts, and the oracle marks every step."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, Self
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.agents.agent import Agent
-from jaxrl.errors import require
+from jaxrl.data.episode import Episode
+from jaxrl.envs.pure import JaxSpec, from_functions
+from jaxrl.envs.pure_simulator import take
+from jaxrl.rollout.engine import Engine
+from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.policy import first_carry
+from jaxrl.rollout.tasks import BranchPoint, Task
 from jaxrl.studies.shift import oracle, worlds
 from jaxrl.studies.shift.family import Family
 from jaxrl.studies.shift.layouts import Layout
 
-# Most episodes take a dozen steps, and an agent that dithers takes hundreds. So the unfinished
-# ones are regrouped into full batches after every few steps.
-LANES, _STEPS_BETWEEN_REGROUPINGS = 32, 16
+_BATCH = 32  # Layouts are solved in batches of one size, so that one compilation serves.
 _CELLS_PER_BLOCK = 2**19  # Bounds the memory of the oracle's tables.
 
 
-class Episode(NamedTuple):
-    """Means are over its steps. Figures about predictions are NaN if the agent makes none."""
+class Marked(NamedTuple):
+    """An episode, with means over its steps. Those of predictions are NaN if it has none."""
 
     outcome: str  # "success", "lava" or "timeout".
     score: float
@@ -33,14 +37,13 @@ class Episode(NamedTuple):
     start_q: np.ndarray  # [2, A]: predicted and optimal Q-values of the first state.
 
 
-class _Lane(NamedTuple):
-    """An episode in progress. Its arrays are NumPy's between calls of `_advance`."""
+class _Solved(NamedTuple):
+    """A world's first moment, and its truth."""
 
     state: worlds.State
-    carry: Any
-    key: Any  # [2] uint32
-    sums: Any  # [6], in the order of `marks` in `_advance`.
-    start_q: Any  # [2, A]
+    observation: Any
+    optimal: Any  # [has key, x, y, heading, action] bool
+    true_q: Any  # Of that shape, at the agent's discount.
 
 
 def play(
@@ -49,172 +52,111 @@ def play(
     layouts: Layout,  # [N]
     keys: np.ndarray,  # [N, 2]: `jax.random.key_data` of a key for each.
     on_progress: Callable[[int], None] = lambda finished: None,
-) -> list[Episode]:
+) -> list[Marked]:
     """Each episode depends on its own layout and key alone."""
-    arrays = jax.device_get((layouts, keys))
-    size = max(_CELLS_PER_BLOCK // (family.width * family.height), LANES)
-    episodes: list[Episode] = []
-
-    def report(finished_in_block: int) -> None:
-        on_progress(len(episodes) + finished_in_block)
-
-    for first in range(0, len(keys), size):
-        layouts, keys = _take(arrays, slice(first, first + size))
-        episodes += _play_block(agent, family.rules(), layouts, keys, report)
-    return episodes
-
-
-def choose(logits: jax.Array, key: jax.Array, temperature: float, epsilon: float) -> jax.Array:
-    """One action, with the chances that `agents.actions.action_probabilities` gives."""
-    soft = jax.nn.softmax((logits - logits.max()) / jnp.where(temperature > 0, temperature, 1))
-    greedy = jnp.arange(len(logits)) == jnp.argmax(logits)
-    chances = jnp.where(temperature > 0, soft, (1 + temperature) * greedy - temperature * soft)
-    cumulative = jnp.cumsum((1 - epsilon) * chances + epsilon / len(logits))
-    return jnp.sum(cumulative[:-1] <= jax.random.uniform(key) * cumulative[-1])
-
-
-def _play_block(
-    agent: Agent,
-    family: Family,
-    layouts: Layout,
-    keys: np.ndarray,
-    on_progress: Callable[[int], None],
-) -> list[Episode]:
-    everyone, meaning = np.arange(len(keys)), agent.value_meaning
-    gamma, scale = oracle.GAMMA, 1.0
+    family, meaning = family.rules(), agent.value_meaning
+    env, gamma = _environment(family), oracle.GAMMA
+    agent = dataclasses.replace(agent, env=env, temperature=agent.temperature)
     if meaning is not None:
         gamma = meaning.head_gamma if meaning.value_is_last_head else meaning.gamma
-        scale = float(meaning.training_rewards(np.array(family.reward))) / family.reward
-    # Which actions are optimal is the same for any discount below 1, so 0.99 judges that.
-    gammas = np.array(list(dict.fromkeys([oracle.GAMMA, gamma])), np.float32)
-    solved = [_solve(family, _take(layouts, rows), gammas) for rows in _groups(everyone)]
-    states, tables = jax.tree.map(lambda *parts: np.concatenate(parts)[: len(keys)], *solved)
-    lanes = _Lane(
-        states,
-        jax.tree.map(np.array, agent.initial_carry(len(keys))),
-        keys.copy(),
-        np.zeros((len(keys), 6), np.float32),
-        np.zeros((len(keys), 2, family.num_actions), np.float32),
+    layouts, keys = jax.device_get((layouts, keys))
+    size = max(_CELLS_PER_BLOCK // (family.width * family.height), _BATCH)
+    marked: dict[int, Marked] = {}
+    with Engine(Execution()) as engine:
+        for first in range(0, len(keys), size):
+            rows = np.arange(first, min(first + size, len(keys)))
+            solved = _solve_all(family, take(layouts, rows), keys[rows], gamma)
+            tasks = _tasks(agent, env, solved, keys[rows])
+            for episode, _ in engine.play(agent, env.open, tasks, count=len(rows), detail="logits"):
+                world = take(solved, episode.index)
+                marked[first + episode.index] = _mark(agent, family, world, episode)
+                on_progress(len(marked))
+    return [marked[index] for index in range(len(keys))]
+
+
+@functools.cache
+def _environment(family: Family) -> JaxSpec:
+    def reset(key: jax.Array) -> tuple[worlds.State, jax.Array]:
+        for_layout, for_colors = jax.random.split(key)
+        state = worlds.reset(family, for_layout)
+        return state, worlds.observe(family, state, for_colors)
+
+    def step(state: worlds.State, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
+        state, reward = worlds.step(family, state, action)
+        return state, worlds.observe(family, state, key), reward, state.terminated
+
+    sizes = {"actions": family.num_actions, "max_steps": family.max_steps}
+    return cast(JaxSpec, from_functions(reset, step, **sizes, name=family.game))
+
+
+def _tasks(agent: Agent, env: JaxSpec, solved: _Solved, keys: np.ndarray) -> Iterator[Task]:
+    """Each branches from its layout's first state, so all kinds of world share one environment."""
+    simulator, carry = env.simulator(), first_carry(agent)
+    games = simulator.blank(len(keys))._replace(
+        state=jax.tree.leaves(solved.state), observation=solved.observation
     )
-    paths = [[start[None]] for start in np.asarray(layouts.start, np.uint8)]
-    player = _Player.of(agent)
-    rule = jax.device_put((agent.params, float(agent.temperature), float(agent.epsilon), scale))
-
-    while (unfinished := everyone[~lanes.state.ended]).size:
-        for rows in _groups(unfinished):
-            after, cells = jax.device_get(
-                _advance(player, family, *rule, _take(lanes, rows), tables[rows])
-            )
-            jax.tree.map(lambda whole, part, rows=rows: whole.__setitem__(rows, part), lanes, after)
-            for row, visited in dict(zip(rows, cells, strict=True)).items():
-                paths[row].append(visited)
-            on_progress(int(lanes.state.ended.sum()))
-
-    score, optimal, bias, q_error, gap, broken = lanes.sums.T.astype(float)
-    require(not broken.any(), f"{agent.name} gave logits that are NaN or infinite")
-    steps = lanes.state.steps
-    at_goal = (lanes.state.position == layouts.goal).all(axis=1)
-    outcomes = np.where(lanes.state.truncated, "timeout", np.where(at_goal, "success", "lava"))
-    if meaning is None or "value" in meaning.untrained:
-        bias = gap = np.full_like(bias, np.nan)
-    # A Q-network shows itself by a value that is always the largest of its logits.
-    if not (gap <= 1e-6 * steps).all():
-        q_error, lanes.start_q[:, 0] = np.full_like(bias, np.nan), np.nan
-    return [
-        Episode(
-            outcome=str(outcomes[i]),
-            score=float(score[i]),
-            path=np.concatenate(paths[i])[: steps[i] + 1],
-            agreement=optimal[i] / steps[i],
-            value_bias=bias[i] / steps[i],
-            q_error=q_error[i] / steps[i],
-            start_q=lanes.start_q[i],
-        )
-        for i in everyone
-    ]
+    for index, (high, low) in enumerate(keys.tolist()):
+        origin = BranchPoint(0, simulator.snapshot(take(games, index)), carry)
+        yield Task(index=index, seed=(high << 32 | low) >> 1, origin=origin)
 
 
-def _take(tree: Any, rows: Any) -> Any:
-    return jax.tree.map(lambda field: field[rows], tree)
-
-
-def _groups(rows: np.ndarray) -> Iterator[np.ndarray]:
-    """Batches of one size, so that one compilation serves. Repeats fill the last."""
-    return (np.resize(rows[first : first + LANES], LANES) for first in range(0, len(rows), LANES))
-
-
-@dataclasses.dataclass(frozen=True)
-class _Player:
-    """An agent as jit's static argument: those with equal networks share a compilation."""
-
-    identity: Hashable
-    agent: Agent = dataclasses.field(compare=False)
-
-    @classmethod
-    def of(cls, agent: Agent) -> Self:
-        identity: Hashable = agent.network
-        try:
-            hash(identity)
-        except TypeError:  # Someone's module with a list among its fields.
-            identity = id(identity)
-        identity = identity, agent.channels_last, agent.divide_by, agent.needs_keys
-        return cls(identity, agent)
+def _solve_all(family: Family, layouts: Layout, keys: np.ndarray, gamma: float) -> _Solved:
+    batches = np.resize(np.arange(len(keys)), (-(-len(keys) // _BATCH), _BATCH))
+    parts = [_solve(family, take(layouts, rows), keys[rows], float(gamma)) for rows in batches]
+    return jax.tree.map(lambda *column: np.concatenate(column)[: len(keys)], *parts)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _solve(family: Family, layouts: Layout, gammas: jax.Array) -> tuple[worlds.State, jax.Array]:
-    def tables(layout: Layout) -> jax.Array:
-        return jax.vmap(lambda gamma: oracle.optimal_q(family, layout, gamma=gamma))(gammas)
+def _solve(family: Family, layouts: Layout, keys: jax.Array, gamma: float) -> _Solved:
+    def solve(layout: Layout, key: jax.Array) -> _Solved:
+        state, key = worlds.begin(layout), jax.random.wrap_key_data(key)
+        # Which actions are optimal is the same for any discount below 1, so 0.99 judges that.
+        optimal = oracle.is_optimal(oracle.optimal_q(family, layout))
+        true_q = oracle.optimal_q(family, layout, gamma=gamma)
+        return _Solved(state, worlds.observe(family, state, key), optimal, true_q)
 
-    return worlds.begin(layouts), jax.vmap(tables)(layouts)
+    return jax.vmap(solve)(layouts, keys)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _advance(
-    player: _Player,
-    family: Family,
-    params: Any,
-    temperature: float,
-    epsilon: float,
-    scale: float,
-    lanes: _Lane,
-    tables: jax.Array,
-) -> tuple[_Lane, jax.Array]:
-    """A few steps of every lane, and the cells [lanes, steps, 2] that they led to."""
+@functools.cache
+def _moves(family: Family) -> list[list[int]]:
+    """Where each action leads from each pose, which is a flat index of (x, y, heading)."""
+    shape = family.width, family.height, 4
+    x, y, heading, action = np.indices((*shape, family.num_actions), np.int32).reshape(4, -1)
+    move = jax.jit(jax.vmap(functools.partial(worlds.move, family)))
+    position, heading = jax.device_get(move(np.stack([x, y], axis=1), heading, action))
+    return (
+        np.ravel_multi_index((*position.T, heading), shape).reshape(-1, action.max() + 1).tolist()
+    )
 
-    def look(lane: _Lane) -> tuple[jax.Array, jax.Array]:
-        key = jax.random.fold_in(jax.random.wrap_key_data(lane.key), lane.state.steps)
-        for_colors, for_action = jax.random.split(key)
-        return worlds.observe(family, lane.state, for_colors), for_action
 
-    def act(
-        lane: _Lane, table: jax.Array, logits: jax.Array, value: jax.Array, key: jax.Array
-    ) -> _Lane:
-        action = choose(logits, key, temperature, epsilon)
-        state, reward = worlds.step(family, lane.state, action)
-        true_q = scale * oracle.q_at(table[-1], lane.state)
-        marks = (
-            reward,
-            oracle.is_optimal(oracle.q_at(table[0], lane.state))[action],
-            value - true_q.max(),
-            jnp.abs(logits - true_q).mean(),
-            jnp.abs(value - logits.max()),
-            ~jnp.isfinite(logits.max()),
-        )
-        return lane._replace(
-            state=state,
-            sums=lane.sums + jnp.where(lane.state.ended, 0, jnp.stack(marks)),
-            start_q=jnp.where(lane.state.steps == 0, jnp.stack([logits, true_q]), lane.start_q),
-        )
+def _mark(agent: Agent, family: Family, world: _Solved, episode: Episode) -> Marked:
+    layout, moves, shape = world.state.layout, _moves(family), (family.width, family.height, 4)
+    start = int(np.ravel_multi_index((*layout.start, layout.heading), shape))
+    poses = itertools.accumulate(episode.actions.tolist(), lambda p, a: moves[p][a], initial=start)
+    x, y, heading = np.unravel_index([*poses], shape)
+    path = np.stack([x, y], axis=1).astype(np.uint8)
+    has_key = np.logical_or.accumulate((path == layout.key).all(axis=1)).astype(int)
+    states = has_key[:-1], x[:-1], y[:-1], heading[:-1]
 
-    def one_step(lanes: _Lane, _: None) -> tuple[_Lane, jax.Array]:
-        observations, keys = jax.vmap(look)(lanes)
-        noise = jax.random.key_data(jax.vmap(jax.random.fold_in, (0, None))(keys, 1))
-        prediction, carry = player.agent.apply(params, observations, lanes.carry, noise)
-        value = jnp.full(LANES, jnp.nan) if prediction.value is None else prediction.value
-        logits, value = prediction.logits.astype(jnp.float32), value.astype(jnp.float32)
-        lanes = jax.vmap(act)(lanes._replace(carry=carry), tables, logits, value, keys)
-        return lanes, lanes.state.position.astype(jnp.uint8)
-
-    lanes, cells = jax.lax.scan(one_step, lanes, length=_STEPS_BETWEEN_REGROUPINGS)
-    return lanes, cells.swapaxes(0, 1)
+    meaning, true_q, logits = agent.value_meaning, world.true_q[states], episode.logits
+    assert logits is not None
+    value_bias = q_error = np.nan
+    first_q = np.full_like(logits[0], np.nan)
+    if meaning is not None:
+        true_q *= float(meaning.training_rewards(np.array(family.reward))) / family.reward
+    if meaning is not None and episode.values is not None and "value" not in meaning.untrained:
+        value_bias = float(np.mean(episode.values - true_q.max(axis=1)))
+        # A Q-network shows itself by a value that is always the largest of its logits.
+        if np.abs(episode.values - logits.max(axis=1)).mean() <= 1e-6:
+            q_error, first_q = float(np.abs(logits - true_q).mean()), logits[0]
+    ending = "success" if (path[-1] == layout.goal).all() else "lava"
+    return Marked(
+        outcome="timeout" if episode.truncated else ending,
+        score=episode.score,
+        path=path,
+        agreement=float(world.optimal[*states, episode.actions].mean()),
+        value_bias=value_bias,
+        q_error=q_error,
+        start_q=np.stack([first_q, true_q[0]]),
+    )

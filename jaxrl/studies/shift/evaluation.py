@@ -16,7 +16,7 @@ from jaxrl.progress import Progress
 from jaxrl.settings import from_plain, to_plain
 from jaxrl.stats import sample_mean
 from jaxrl.studies.shift import results
-from jaxrl.studies.shift.episodes import Episode, play
+from jaxrl.studies.shift.episodes import Marked, play
 from jaxrl.studies.shift.family import DIFFICULTIES, GAMES, Family
 from jaxrl.studies.shift.layouts import Layout, draw_layouts
 
@@ -105,7 +105,7 @@ def play_fresh(
     *,
     exact: bool = True,
     progress: bool = False,
-) -> list[tuple[Layout, list[Episode]]]:
+) -> list[tuple[Layout, list[Marked]]]:
     """For each (difficulty, count), new layouts and their episodes. None is `family` itself."""
     counts, drawn = [count for _, count in tests], []
     for kind, count in tests:
@@ -148,7 +148,7 @@ def episode_keys(key: jax.Array, label: int, count: int) -> tuple[jax.Array, jax
     return keys[0::2], keys[1::2]
 
 
-def _summarise(difficulty: float | None, layouts: Layout, episodes: list[Episode]) -> results.Test:
+def _summarise(difficulty: float | None, layouts: Layout, episodes: list[Marked]) -> results.Test:
     outcomes = tuple(episode.outcome for episode in episodes)
 
     def share(outcome: str) -> results.Mean:
@@ -180,7 +180,7 @@ def _summarise(difficulty: float | None, layouts: Layout, episodes: list[Episode
     )
 
 
-def _failure(index: int, layouts: Layout, episode: Episode) -> results.Failure:
+def _failure(index: int, layouts: Layout, episode: Marked) -> results.Failure:
     plain = {
         "index": index,
         "outcome": episode.outcome,

@@ -15,10 +15,10 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint, save_agent
 from jaxrl.errors import require
+from jaxrl.rollout.fused.programs import CPU_BATCH
 from jaxrl.studies.shift import evaluation, results
 from jaxrl.studies.shift.config import Config, run_path
 from jaxrl.studies.shift.dqn import Learner, Totals, TrainState
-from jaxrl.studies.shift.episodes import LANES
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
 from jaxrl.studies.shift.layouts import require_complete
 from jaxrl.training.driver import STATE_NAME, Advanced, Run
@@ -82,7 +82,7 @@ def _check(family: Family, config: Config, seed: int, samples: int) -> None:
     """Refuse now what would otherwise fail after the folder is made, or after hours."""
     for count in (samples, config.eval_samples):
         evaluation.check_size(family, count)
-    cells, batch = family.width * family.height, max(config.batch_size, config.envs, LANES)
+    cells, batch = family.width * family.height, max(config.batch_size, config.envs, CPU_BATCH)
     most = 2**30 // (3 * cells + 32)
     require(config.capacity <= most, f"on this grid, buffer_size must be at most {most:,} (1 GiB)")
     require(

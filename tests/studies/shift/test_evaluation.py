@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from jaxrl import Agent, ValueMeaning
-from jaxrl.agents.actions import action_probabilities
 from jaxrl.studies.shift import Family, episodes, evaluate, optimal_q, worlds
 from jaxrl.studies.shift.layouts import Layout
 from tests.studies.shift import slow
@@ -111,19 +110,6 @@ def test_a_perfect_agent_takes_shortest_routes():
     routes = slow.shortest_routes(layouts)
     assert [len(episode.path) - 1 for episode in played] == routes.tolist()
     np.testing.assert_allclose([e.start_q[1].max() for e in played], 0.9 ** (routes - 1), 1e-5)
-
-
-@pytest.mark.parametrize(("temperature", "epsilon"), [(0, 0), (0, 0.4), (0.5, 0), (-0.5, 0.1)])
-def test_actions_follow_the_same_rule_as_on_atari(temperature, epsilon):
-    logits, keys = np.float32([0.2, 1.0, -0.5]), jax.random.split(jax.random.key(0), 4000)
-
-    actions = CHOOSE(logits, keys, float(temperature), float(epsilon))
-
-    want = action_probabilities(logits, temperature=temperature, epsilon=epsilon)
-    np.testing.assert_allclose(np.bincount(actions, minlength=3) / 4000, want, atol=0.025)
-
-
-CHOOSE = jax.jit(jax.vmap(episodes.choose, (None, 0, None, None)))
 
 
 def test_an_agent_that_does_not_fit_is_refused():
