@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from jaxrl.errors import require
 from jaxrl.settings import as_text
 from jaxrl.studies.shift.config import PRESETS, Config
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
-from jaxrl.studies.shift.results import Evaluation
+from jaxrl.studies.shift.results import Evaluation, is_evaluation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -94,6 +95,8 @@ def _evaluate(args: argparse.Namespace) -> None:
         args.output is None or Path(args.output).suffix.lower() == ".json",
         f"OUTPUT must end in .json, got {args.output}",
     )
+    if args.output and os.path.lexists(args.output):
+        files.check_writable(Path(args.output), is_evaluation)
     from jaxrl.studies.shift import agents
     from jaxrl.studies.shift.evaluation import evaluate
 

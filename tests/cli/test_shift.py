@@ -87,6 +87,19 @@ def test_evaluating_a_run_repeats_its_own_evaluation(cli, trained, tmp_path):
     assert "5×5, 40 worlds" in ran.out and "shifted 0.55" in ran.out
 
 
+def test_only_a_commands_own_files_are_replaced(cli, trained, tmp_path):
+    for name in ("notes.json", "learning.png"):
+        (tmp_path / name).write_text("{}")
+    own = shutil.copy(trained / "evaluation.json", tmp_path)
+
+    cli("shift", "evaluate", trained, tmp_path / "notes.json").refused("already exists")
+    cli("shift", "plot", trained, "--output", tmp_path).refused("learning.png already exists")
+    assert cli("shift", "evaluate", trained, own, "--seed", 4, *SAMPLES).code == 0
+
+    assert (tmp_path / "notes.json").read_text() == (tmp_path / "learning.png").read_text() == "{}"
+    assert json.loads((tmp_path / "evaluation.json").read_text())["seed"] == 4
+
+
 def test_flags_override_the_agents_action_rule(cli, trained):
     flags = ["--epsilon", 1, "--difficulties", "0.1", "--json", *SAMPLES]
 

@@ -58,11 +58,6 @@ def optimal_q(family: Family, layout: Layout, *, gamma: ArrayLike = GAMMA) -> ja
     return (rewards + gamma * values[successors]).T.reshape(*shape, family.num_actions)
 
 
-def q_at(table: jax.Array, state: worlds.State) -> jax.Array:
-    """The row [A] of `optimal_q`'s table for `state`."""
-    return table[_index(state)]
-
-
 def is_optimal(q: jax.Array) -> jax.Array:
     """Which actions of a row [..., A] of Q* are optimal. Rounding does not break a tie."""
     return q >= jnp.max(q, axis=-1, keepdims=True) * (1 - 1e-6)

@@ -31,6 +31,7 @@ def plot(groups: runs.Groups, folder: files.PathLike) -> list[Path]:
 
     def path(name: str) -> Path:
         written.append(Path(folder, f"{name}.png"))
+        files.check_writable(written[-1])
         return written[-1]
 
     if any(run.log for run in every):

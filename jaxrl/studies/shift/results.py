@@ -1,10 +1,11 @@
 """What an evaluation found, and its JSON file. Importing this does not load JAX."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any, Literal
 
 from jaxrl import files
-from jaxrl.errors import prefixed, require
+from jaxrl.errors import InputError, prefixed, require
 from jaxrl.settings import from_plain, to_plain
 from jaxrl.studies.shift.family import Family
 from jaxrl.terminal import format_table
@@ -105,3 +106,11 @@ def read_evaluation(path: files.PathLike) -> Evaluation:
     with prefixed(f"{path} is not a result of `jaxrl shift`"):
         require("tests" in plain, "it holds no tests")
         return from_plain(Evaluation, plain)
+
+
+def is_evaluation(path: Path) -> bool:
+    try:
+        read_evaluation(path)
+    except (OSError, InputError):
+        return False
+    return True

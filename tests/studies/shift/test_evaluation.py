@@ -112,6 +112,25 @@ def test_a_perfect_agent_takes_shortest_routes():
     np.testing.assert_allclose([e.start_q[1].max() for e in played], 0.9 ** (routes - 1), 1e-5)
 
 
+def test_steps_after_the_key_are_marked_by_their_own_values():
+    family = Family(game="KeyRandDistShift-v3", width=4, height=4, density=(0.1, 0.2))
+    layouts = slow.draw_layouts(family, 1)
+    table = optimal_q(family, jax.tree.map(lambda field: jnp.asarray(field[0]), layouts))
+
+    def look_up(table, seen):
+        x, y = jnp.divmod((seen[..., 0] == worlds.PLAYER).reshape(len(seen), -1).argmax(1), 4)
+        has_key = ~(seen[..., 0] == worlds.KEY).any(axis=(1, 2))
+        q = table[has_key.astype(int), x, y, seen[..., 2].max(axis=(1, 2))]
+        return q, q.max(axis=1)
+
+    settings = {"temperature": 0, "value_meaning": ValueMeaning(gamma=0.99)}
+    agent = Agent.from_function(look_up, table, input_shape=(4, 4, 3), **settings)
+    (played,) = episodes.play(agent, family, layouts, np.zeros((1, 2), np.uint32))
+
+    assert (played.outcome, played.score, played.agreement) == ("success", 1, 1)
+    assert played.q_error == pytest.approx(0, abs=1e-6)
+
+
 def test_an_agent_that_does_not_fit_is_refused():
     with pytest.raises(ValueError, match="has 4 actions, and RandDistShift-v1 has 3"):
         evaluate(planner(), dataclasses.replace(FAMILY, game="RandDistShift-v1"))

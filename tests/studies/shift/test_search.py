@@ -96,8 +96,10 @@ def test_the_true_model_with_the_optimal_q_values_acts_optimally(random):
         return state, reward, state.terminated
 
     def plan(layout, priorities):
-        q = functools.partial(oracle.q_at, oracle.optimal_q(family, layout))
-        state = worlds.begin(layout)
+        def q(state):
+            return table[state.has_key.astype(int), *state.position, state.heading]
+
+        table, state = oracle.optimal_q(family, layout), worlds.begin(layout)
         options = {"budget": 10, "gamma": oracle.GAMMA, "priorities": priorities}
         action, value = search(state, model, q, **options)
         return oracle.is_optimal(q(state))[action], value, q(state).max()
