@@ -140,7 +140,7 @@ def test_plot_refuses_damaged_and_newer_files(cli, trained, tmp_path):
     [
         ("", "COMMAND"),
         ("train --density 0.9,0.95", "impossible"),
-        ("train --density 0.3", "expected 2 values"),
+        ("train --density 0.3", "expected a list of length 2"),
         ("train --routes 16 --density 0,0.1 --samples 40", "shifted test cannot be drawn"),
         ("train --steps 0", "steps must be from 1"),
         ("train --seed -1", "seed must be from 0"),
