@@ -93,7 +93,9 @@ def infer(
         emulator = dataclasses.replace(emulator, full_action_space=True)
         found.note("It has 18 actions, so it uses the full action set.")
     if zoo:
-        wrapper, emulator = _wrapper(zoo, bare), _with_env_kwargs(emulator, zoo, bare)
+        emulator = _with_env_kwargs(emulator, zoo, bare)
+    if zoo and zoo.config:
+        wrapper = _wrapper(zoo, bare)
     elif bare is None:
         wrapper, emulator = _likely_wrapper(file, path, named, emulator, given, found)
     else:
@@ -112,7 +114,7 @@ def infer(
         recipe, found.warnings = _recipe(file, wrapper, zoo), found.warnings + warnings
         name = "AtariWrapper" if isinstance(wrapper, Wrapper) else "Gymnasium's AtariPreprocessing"
         guess = f"The file does not store its wrappers, so the defaults of {name} are assumed"
-    if not zoo:
+    if not (zoo and zoo.config):
         found.assume(f"{guess}: {gym_rules.describe(protocol)}.")
     if not zoo and not has_id:
         found.assume(
@@ -204,8 +206,6 @@ def _wrapper(zoo: ZooSettings, bare: Recipe | None) -> Wrapper | Preprocessing |
         raise InputError(f"its wrapper {name[:100]} is not supported")
     if bare and not wrappers:
         return None
-    if not zoo.config:
-        return Wrapper()
     listed = wrappers.keys() & _WRAPPERS
     require(len(listed) == 1, "its config.yml does not list AtariWrapper")
     padding = wrappers.get(_GYMNASIUM_STACK, {}).get("padding_type", "reset")

@@ -64,6 +64,10 @@ def _by_class_name(listed: Any) -> dict[str, dict[str, Any]]:
     found = {}
     for entry in listed if isinstance(listed, list) else [listed] if listed else []:
         for name, options in (entry if isinstance(entry, dict) else {str(entry): {}}).items():
+            require(
+                options is None or isinstance(options, dict),
+                f"the arguments of its wrapper {name[:100]} are not names with their values",
+            )
             found[name.rpartition(".")[2]] = _mapping(options)
     return found
 

@@ -521,6 +521,7 @@ def test_settings_of_another_game_are_not_applied(plain, tmp_path):
         ({"env_wrapper": [WRAPPER, "mine.Crop"]}, "wrapper Crop"),
         ({"env_wrapper": None}, "does not list AtariWrapper"),
         ({"env_wrapper": [{WRAPPER: {"crop": 3}}]}, "crop"),
+        ({"env_wrapper": [{WRAPPER: "frame_skip:1"}]}, "not names with their values"),
         ({"normalize": True}, "VecNormalize"),
         ({"vec_env_wrapper": "mine.VecCrop"}, "wrapper VecCrop"),
         ({"env": "CartPole-v1"}, "wrapper AtariWrapper"),
