@@ -64,7 +64,8 @@ class ProcgenLanes(Lanes):
             self._observe(lane)
             steps = len(self._actions[lane])
             step.terminated[row] = has_ended and steps < TIME_LIMITS[self._spec.game]
-            step.truncated[row] = steps >= self._spec.max_steps and not step.terminated[row]
+            is_over = has_ended or steps >= self._spec.max_steps
+            step.truncated[row] = is_over and not step.terminated[row]
         return step
 
     def snapshot(self, lane: int) -> dict[str, np.ndarray]:

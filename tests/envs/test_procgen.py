@@ -38,6 +38,14 @@ def test_time_limits_are_envpools():
     assert env_spec("procgen:maze", max_steps=9999).max_steps == 500
 
 
+def test_a_game_ends_at_its_own_limit_even_if_the_spec_is_lengthened():
+    with env_spec("procgen:maze").lengthened(50).open(1) as lanes:
+        lanes.start(0, 0)
+        steps = [lanes.step(np.array([0]), np.array([4])) for _ in range(500)]
+    assert [bool(step.truncated[0]) for step in steps] == [False] * 499 + [True]
+    assert not steps[-1].terminated[0]
+
+
 def test_levels_are_drawn_from_the_range():
     def levels(**options):
         spec = env_spec("procgen:coinrun", **options)
