@@ -46,14 +46,20 @@ template <int kPanel>
 void sum_sites(const Tap& tap, int first, int count, const float* of_outputs, std::size_t stride,
                float* of_products) {
   const int last = static_cast<int>(tap.sites.size()) - 1;
-  std::fill_n(of_products, count * kPanel, 0.0F);
-  for (int at = tap.starts[first], end = tap.starts[first + count]; at < end; ++at) {
+  // How many sites a pair has cannot be foreseen, so this loop does not branch on it.
+  Floats sums[kPanel / kVector]{};
+  for (int at = tap.starts[first], end = tap.starts[first + count], before = -1; at < end; ++at) {
     fetch(of_outputs + tap.sites[std::min(at + kAhead, last)] * stride, kPanel);
-    const std::int32_t site = tap.sites[at];
+    const std::int32_t site = tap.sites[at], pair = tap.pairs[site];
+    const Words goes_on = Words{} - static_cast<int>(pair == before);
     const float* const from = of_outputs + site * stride;
-    float* const to = of_products + (tap.pairs[site] - first) * kPanel;
+    float* const to = of_products + (pair - first) * kPanel;
 #pragma GCC unroll 16
-    for (int i = 0; i < kPanel; i += kVector) store(to + i, load(to + i) + load(from + i));
+    for (int v = 0; v < kPanel / kVector; ++v) {
+      sums[v] = std::bit_cast<Floats>(bits_of(sums[v]) & goes_on) + load(from + v * kVector);
+      store(to + v * kVector, sums[v]);
+    }
+    before = pair;
   }
 }
 

@@ -21,7 +21,10 @@ void multiply_pairs(const Stage& stage, Piece piece) {
       const float* const weights = layer.weights + piece.tap * layer.tap_size() + channel;
       for (std::uint64_t left = any_terms; left != 0; left &= left - 1) {
         const int term = std::countr_zero(left);
-        std::copy_n(weights + term * layer.width, kPanel, panel + term * kPanel);
+#pragma GCC unroll 16
+        for (int i = 0; i < kPanel; i += kVector) {
+          store(panel + term * kPanel + i, load(weights + term * layer.width + i));
+        }
       }
       float* const products = stage.by_pair + channel * stage.plan.num_pairs + first_pair * kPanel;
       for (int row = 0; row < piece.count; ++row) {

@@ -130,12 +130,58 @@ JAXRL_INLINE void fetch_outputs(const Layer& layer, Site site) {
   }
 }
 
-// For a pool or a tile, whose pieces are whole cells of `depth` channels.
-JAXRL_INLINE void fetch_cell(const Layer& layer, Site site, std::size_t piece, std::size_t depth) {
-  const auto* const source = reinterpret_cast<const float*>(layer.source[site.lane]);
-  const std::int32_t start = std::max(layer.pieces[site.index][piece], 0);
-  for (std::size_t i = 0; i < depth; i += kPiece) prefetch(source + start + i);
+// The windows of a pool, which are whole cells.
+void fetch_windows(const Layer& layer, std::span<const Site> sites) {
+  for (const Site site : sites) {
+    const auto* const source = reinterpret_cast<const float*>(layer.source[site.lane]);
+    for (const std::int32_t start : std::span(layer.pieces[site.index], layer.pieces.size)) {
+      for (int i = 0; i < layer.width; i += kPiece) prefetch(source + start + i);
+    }
+  }
 }
+
+// What these tiles' outputs and the next tiles' cells need from memory, a few rows at a time.
+class Fetcher {
+ public:
+  Fetcher(const Layer& layer, std::span<const Site> tiles, std::span<const Site> next) {
+    const std::size_t width = layer.width;
+    for (const Site tile : tiles) {
+      for (int row = 0; row < kTileSites; row += kTileSide) {
+        const std::size_t start = std::max(layer.tiles[tile.index][row], 0) * width;
+        add(layer.outputs[tile.lane] + start, width);
+        if (layer.residual.data != nullptr) add(layer.residual[tile.lane] + start, width);
+      }
+    }
+    for (const Site tile : next) {
+      const auto* const source = reinterpret_cast<const float*>(layer.source[tile.lane]);
+      // The tile to its left will mostly have read the first two cells of each row.
+      for (int cell = 2; cell < kTileCells; cell += winograd::kSide) {
+        add(source + std::max(layer.pieces[tile.index][cell], 0), layer.depth);
+      }
+    }
+    per_turn_ = count_ / (kTileCells * width / kPiece) + 1;
+  }
+
+  void take_turn() {
+    for (const std::size_t end = std::min(done_ + per_turn_, count_); done_ < end; ++done_) {
+      const auto [first, size] = rows_[done_];
+      for (std::size_t i = 0; i < size; i += kPiece) {
+        for (int cell = 0; cell < kTileSide; ++cell) prefetch(first + cell * size + i);
+      }
+    }
+  }
+
+ private:
+  struct Row {
+    const float* first;
+    std::size_t cell_size;
+  };
+
+  void add(const float* first, std::size_t cell_size) { rows_[count_++] = {first, cell_size}; }
+
+  std::array<Row, std::size_t{kMaxTiles} * (2 * kTileSide + winograd::kSide)> rows_;
+  std::size_t count_ = 0, done_ = 0, per_turn_;
+};
 
 }  // namespace
 
@@ -145,9 +191,7 @@ void compute(const Layer& layer, std::span<const Site> sites, float* registers) 
   if (layer.weights != nullptr) {
     multiply(layer, sites, results);
   } else {
-    for (const Site site : sites) {
-      for (std::size_t i = 0; i < layer.pieces.size; ++i) fetch_cell(layer, site, i, layer.width);
-    }
+    fetch_windows(layer, sites);
     pool(layer, sites, results);
   }
   finish(layer, sites, registers);
@@ -155,32 +199,20 @@ void compute(const Layer& layer, std::span<const Site> sites, float* registers) 
 
 void compute_tiles(const Layer& layer, std::span<const Site> tiles, std::span<const Site> next,
                    float* registers, float* room) {
-  // A site past an edge is left out, and the rows after it close up.
-  std::array<Site, std::size_t{4} * kMaxTiles> sites;
-  std::array<std::size_t, sites.size()> rows;
+  std::array<Site, std::size_t{kTileSites} * kMaxTiles> sites;
+  std::array<float*, sites.size()> rows;
+  float* const unread = registers + (sites.size() - 1) * layer.width;  // For sites past an edge.
   std::size_t count = 0;
-  for (std::size_t row = 0; row < 4 * tiles.size(); ++row) {
-    const Site tile = tiles[row / 4];
-    sites[count] = {tile.lane, layer.tiles[tile.index][row % 4]};
-    rows[count] = row;
-    count += sites[count].index >= 0 ? 1 : 0;
-  }
-  const std::size_t num_turns = layer.width;
-  winograd::multiply(layer, tiles, room, registers, [&](std::size_t turn) {
-    for (std::size_t i = turn; i < count; i += num_turns) fetch_outputs(layer, sites[i]);
-    // The tile to its left will mostly have read the other half of a tile's cells.
-    for (std::size_t i = turn; i < 4 * next.size(); i += num_turns) {
-      fetch_cell(layer, next[i / 4], i % 4 * 4 + 2, layer.depth);
-      fetch_cell(layer, next[i / 4], i % 4 * 4 + 3, layer.depth);
-    }
-  });
-  const std::size_t width = layer.width;
-  for (std::size_t row = 0; row < count; ++row) {
-    if (rows[row] == row) continue;
-    for (std::size_t i = 0; i < width; i += kVector) {
-      store(registers + row * width + i, load(registers + rows[row] * width + i));
+  for (std::size_t tile = 0; tile < tiles.size(); ++tile) {
+    const std::int32_t* const indices = layer.tiles[tiles[tile].index];
+    for (std::size_t i = 0; i < kTileSites; ++i) {
+      sites[count] = {tiles[tile].lane, indices[i]};
+      rows[tile * kTileSites + i] = indices[i] >= 0 ? registers + count * layer.width : unread;
+      count += indices[i] >= 0 ? 1 : 0;
     }
   }
+  Fetcher fetcher(layer, tiles, next);
+  winograd::multiply(layer, tiles, room, rows.data(), [&] { fetcher.take_turn(); });
   finish(layer, {sites.data(), count}, registers);
 }
 

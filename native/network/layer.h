@@ -24,7 +24,10 @@ inline constexpr int kChunk = 64;
 // Rows of Layer::readers are filled up to a multiple of this.
 inline constexpr int kReadersAtOnce = 4;
 
-// The most sites, or Winograd's tiles of four sites, that are computed together.
+// One of Winograd's tiles is a square of sites, and reads a square of cells two wider.
+inline constexpr int kTileSide = 3, kTileSites = 9, kTileCells = 25;
+
+// The most sites, or tiles, that are computed together.
 inline constexpr int kMaxSites = 96;
 inline constexpr int kMaxTiles = 12;
 
@@ -86,12 +89,12 @@ struct Layer {
 
   // With Winograd's method, `readers` and `pieces` are of tiles. A piece is a whole cell, of
   // `depth` channels, and padding starts at -1. `before` is a ReLU or nothing.
-  Rows<const std::int32_t> tiles;  // Each tile's four sites, with -1 past an edge. Otherwise empty.
+  Rows<const std::int32_t> tiles;  // Each tile's sites, with -1 past an edge. Otherwise empty.
   const std::int32_t* tile_of_site;
   std::size_t depth;
 
-  // [chunks, width / panel, kChunk, panel], or for tiles [width / kPiece, 16, depth, kPiece].
-  // Without weights, the layer is a max-pool.
+  // [chunks, width / panel, kChunk, panel], or for tiles [width / kPiece, kTileCells, depth,
+  // kPiece]. Without weights, the layer is a max-pool.
   const float* weights;
   int num_channels;
   int width;  // The channels, rounded up.
@@ -120,7 +123,9 @@ struct Site {
 void update(const Layer& layer);
 
 // Floats for the cells of kMaxTiles tiles: a cell of zeros, and winograd.h's blocks.
-inline std::size_t room_for_tiles(std::size_t depth) { return depth * (1 + 16 * (kMaxTiles + 1)); }
+inline std::size_t room_for_tiles(std::size_t depth) {
+  return depth * (1 + kTileCells * (kMaxTiles + 1));
+}
 
 // Computes some sites, with room in each of the `registers` for their outputs. No bit of one
 // depends on the others.

@@ -1,7 +1,10 @@
 // Scratch memory for vector code.
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
+#include <cstdlib>
 #include <memory>
 #include <new>
 
@@ -12,27 +15,35 @@ class Scratch {
  public:
   // Makes room for `count`.
   float* fit(std::size_t count) {
-    if (count > capacity_) {
-      const std::size_t capacity = count + count / 4;
-      floats_.reset();
-      capacity_ = 0;
-      floats_.reset(static_cast<float*>(::operator new(capacity * sizeof(float), kCacheLine)));
-      capacity_ = capacity;
-    }
+    if (count * sizeof(float) > size_) grow((count + count / 4) * sizeof(float));
     return data();
   }
 
   [[nodiscard]] float* data() const { return floats_.get(); }
 
  private:
-  static constexpr std::align_val_t kCacheLine{64};
+  static constexpr std::size_t kCacheLine = 64, kHugePage = std::size_t{2} << 20;
 
-  struct Delete {
-    void operator()(float* floats) const { ::operator delete(floats, kCacheLine); }
+  struct Free {
+    void operator()(float* floats) const { std::free(floats); }
   };
 
-  std::unique_ptr<float, Delete> floats_;
-  std::size_t capacity_ = 0;
+  // Rows are read in no order, so with small pages most would miss the table of addresses.
+  void grow(std::size_t size) {
+    const std::size_t unit = size < kHugePage / 2 ? kCacheLine : kHugePage;
+    size = (size + unit - 1) / unit * unit;
+    size_ = 0;
+    floats_.reset();
+    floats_.reset(static_cast<float*>(std::aligned_alloc(unit, size)));
+    if (floats_ == nullptr) throw std::bad_alloc();
+    size_ = size;
+#ifdef MADV_HUGEPAGE
+    if (unit == kHugePage) madvise(floats_.get(), size, MADV_HUGEPAGE);
+#endif
+  }
+
+  std::unique_ptr<float, Free> floats_;
+  std::size_t size_ = 0;  // In bytes.
 };
 
 }  // namespace jaxrl::network

@@ -61,7 +61,7 @@ void update(const Layer& layer) {
   const std::size_t most = sites_at_once(layer);
   const bool has_tiles = layer.tiles.count > 0;
   Scratch registers, room;
-  registers.fit(layer.num_registers * (has_tiles ? 4 : 1) * most * layer.width);
+  registers.fit(layer.num_registers * (has_tiles ? kTileSites : 1) * most * layer.width);
   if (has_tiles) {
     const std::size_t size = room_for_tiles(layer.depth);
     std::fill_n(room.fit(size), size, 0.0F);

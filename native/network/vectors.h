@@ -63,7 +63,13 @@ inline Floats with_nan_of(Floats x, Floats y) {
 inline Floats max(Floats x, Floats y) { return with_nan_of(x < y ? y : x, y); }
 inline Floats min(Floats x, Floats y) { return with_nan_of(x > y ? y : x, y); }
 
-inline Floats relu(Floats x) { return x < 0.0F ? Floats{} : x; }
+inline Floats relu(Floats x) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return _mm256_max_ps(Floats{}, x);  // GCC would take two instructions.
+#else
+  return x < 0.0F ? Floats{} : x;
+#endif
+}
 
 inline Floats as_floats(const float* from) { return load(from); }
 

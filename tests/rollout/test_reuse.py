@@ -154,7 +154,7 @@ def test_a_norm_is_the_kernels_only_if_it_is_over_the_channels(axes, inputs):
 
 
 def three_by_threes(params, pixels):
-    """Odd and even sides, uneven padding, and channels that are no multiple of 16."""
+    """Sides that tiles do and do not fill, uneven padding, and channels that are no multiple of 16."""
     x = conv(pixels / 255, params[0], padding="SAME")
     x = x + conv(nn.relu(x), params[1], padding="SAME")
     x = nn.relu(conv(x, params[2], padding=[(2, 0), (0, 0)]))
@@ -166,7 +166,7 @@ def test_3x3_convolutions_go_by_tiles_where_that_saves_work(monkeypatch):
     monkeypatch.setattr(winograd, "tiles_of", lambda x: found.append(tiles_of(x)) or found[-1])
     params = seeded((48, 2, 3, 3), (48, 48, 3, 3), (21, 48, 3, 3), (3, 21, 3, 3))
     check(three_by_threes, [each / 3 for each in params], (2, 11, 14), inputs=1)
-    assert sorted(len(tiles.sites) for tiles in found if tiles) == [6 * 6, 6 * 7]
+    assert sorted(len(tiles.sites) for tiles in found if tiles) == [4 * 4, 4 * 5]
 
 
 @jax.jit
