@@ -71,7 +71,8 @@ class OnDistinctPatches(Plain):
             )
         kind = _SmallOnPatches if isinstance(network.encoder, Small) else _NatureOnPatches
         encoder = kind(patches.Trunk(kind.convolutions, limit))
-        super().__init__(_OnSamples(**_fields(network) | {"encoder": encoder, "normalise": False}))
+        changes: dict[str, Any] = {"encoder": encoder, "normalise": False}
+        super().__init__(_OnSamples(**_fields(network) | changes))
 
     def arrange(self, params: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
         scaling = _scaling(self._plain, params.get("statistics"))
