@@ -311,7 +311,7 @@ def test_other_networks_are_refused(tmp_path):
 
     for path, cause in (
         (torch_saved(tmp_path, lstm, "a"), "lacks the weights network.9"),
-        (torch_saved(tmp_path, cartpole, "b"), "a network that jaxrl does not know"),
+        (torch_saved(tmp_path, cartpole, "b"), "nothing names its environment"),
         (write_flax(tmp_path / "c", dueling), "params/Dense_2"),
         (write_flax(tmp_path / "d", flax_dqn(4 * 51)), "C51 weights need their atoms"),
         (write_flax(tmp_path / "e", {"step": 1}), "not a checkpoint of a kind"),
