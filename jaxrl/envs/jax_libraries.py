@@ -228,6 +228,7 @@ class PgxSpec(_LibrarySpec):
     """A one-player game of pgx, with its legal actions. Its options are its keywords."""
 
     family: ClassVar[str] = "pgx"
+    ends_at_limit: ClassVar[bool] = False
 
     @classmethod
     def _names(cls) -> Iterable[str]:

@@ -43,6 +43,10 @@ class JaxSpec(EnvSpec):
 
         return JaxLanes(self.simulator(), num_lanes, self.max_steps)
 
+    @property
+    def has_luck(self) -> bool:
+        return self.simulator().has_luck
+
     def episode_seed(self, seed: int, index: int) -> int:
         # The default takes as long as a short episode does here.
         return xxhash.xxh3_64_intdigest(struct.pack("<QQ", seed, index)) >> 1

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters import partial_eval
 
 from jaxrl.envs.pure import JaxSpec
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
@@ -148,6 +149,19 @@ class Simulator:
                 self._step.lower(*self._step_arguments()),
             )
         return hashlib.sha256("".join(each.as_text() for each in programs).encode()).hexdigest()
+
+    @functools.cached_property
+    def has_luck(self) -> bool:
+        """Whether anything that `step` returns depends on its key."""
+        game, action, _ = self._step_arguments()
+
+        def step(seed: jax.Array, leaves: list[jax.Array], action: jax.Array) -> Any:
+            return self._call_step(self.state_of(leaves), action, _key(seed, 1))
+
+        with _standard_settings():
+            jaxpr = jax.make_jaxpr(step)(game.seed, game.state, action).jaxpr
+        _, used = partial_eval.dce_jaxpr(jaxpr, [True] * len(jaxpr.outvars))
+        return used[0]
 
     def _step_arguments(self) -> tuple[Any, ...]:
         action = self.actions.array

@@ -96,6 +96,14 @@ def test_a_snapshot_is_plain_arrays_and_one_of_another_game_is_refused():
             lanes.restore(1, snapshot | {"state0": np.zeros(3)}, 1)
 
 
+def test_an_environment_has_luck_if_its_step_uses_the_key():
+    def ignores_its_draw(state, action, key):
+        return jax.jit(lambda state, draw: (state, state, 1.0, False))(state, jax.random.normal(key))
+
+    calm = from_functions(lambda key: (0, 0), ignores_its_draw, actions=2, max_steps=5)
+    assert walks.walk().has_luck and not calm.has_luck
+
+
 def test_options_are_kept_and_a_stored_spec_plays_again():
     pytest.importorskip("gymnax")
     sea = env_spec("gymnax:DeepSea-bsuite", size=3, deterministic=True)
