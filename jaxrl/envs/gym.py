@@ -15,6 +15,7 @@ from jaxrl.envs.gym_trial import Trial, play_trial
 from jaxrl.envs.gym_workers import SpreadLanes
 from jaxrl.envs.mujoco_robots import ROBOTS
 from jaxrl.envs.options import with_values
+from jaxrl.envs.pure import FunctionsSpec
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
 from jaxrl.envs.spec import EnvSpec, FailureRule
 from jaxrl.errors import prefixed, require
@@ -82,7 +83,8 @@ class GymSpec(EnvSpec):
             return spec._changed(options, is_new=True)
         except gym_making.OtherFamily as other:
             rest = {name: value for name, value in options.items() if name in _OPTIONS}
-            return other.spec.with_options(rest) if rest else other.spec
+            made = other.spec.with_options(rest) if rest else other.spec
+            return made.made_by(function, options) if isinstance(made, FunctionsSpec) else made
 
     @property
     def facts(self) -> gym_facts.Facts:

@@ -6,20 +6,23 @@ import functools
 import importlib
 import importlib.metadata
 import inspect
+import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import numpy as np
 
+from jaxrl.envs.options import require_extra
 from jaxrl.envs.pure import JaxSpec, checked_option
 from jaxrl.envs.pure_simulator import Functions, Simulator
 from jaxrl.envs.spaces import Box, Discrete
 from jaxrl.envs.spec import FailureRule
 from jaxrl.errors import InputError, require, unknown
-from jaxrl.settings import as_text, folded
+from jaxrl.settings import folded
 
 _PGX_MAX_STEPS = 27_000  # pgx has no limit, and a good agent may never lose. This is Atari's.
+_DRAWING = threading.Lock()
 _NO_LIMIT = 2**31 - 1
 _GAME_OVER = FailureRule("always", "game over")
 _FAILURES = {
@@ -52,8 +55,6 @@ class _Made(NamedTuple):
 class _LibrarySpec(JaxSpec):
     """Its id is `LIBRARY:NAME`. Its options are `max_steps` and the library's own."""
 
-    options: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
-
     @classmethod
     def named(cls, name: str, options: Mapping[str, Any]) -> Self:
         known = {folded(each): each for each in cls._names()}
@@ -83,12 +84,8 @@ class _LibrarySpec(JaxSpec):
 
     @classmethod
     def _library(cls) -> Any:
-        try:
-            return importlib.import_module(cls.family)
-        except ImportError:
-            raise InputError(
-                f"{cls.family} environments need an extra: pip install 'jaxrl[{cls.family}]'"
-            ) from None
+        require_extra(cls.family, cls.family, "this environment")
+        return importlib.import_module(cls.family)
 
     @property
     def _name(self) -> str:
@@ -109,11 +106,6 @@ class _LibrarySpec(JaxSpec):
 
     def failure_rule(self) -> FailureRule | None:
         return _FAILURES.get(self.id)
-
-    @property
-    def rules(self) -> str:
-        changes = (f"{name} {as_text(value)}" for name, value in self.options.items())
-        return ", ".join([super().rules, *changes])
 
     def packages(self, backend: str) -> Sequence[str]:
         return [self.family]
@@ -212,15 +204,24 @@ def _make_gymnax(name: str, keywords: Mapping[str, Any]) -> tuple[Any, Any]:
 
 
 def _draw_classic_control(name: str, state: Any, params: Any) -> np.ndarray:
-    import gymnasium
-    from gymnax.visualize.vis_gym import render_gym_frame
+    """Gymnasium draws its own environment of that name, once it has been put in this state."""
+    from gymnax.visualize import vis_gym
 
-    try:
-        return render_gym_frame(name, state, params)
-    except gymnasium.error.DependencyNotInstalled:
-        raise InputError(
-            f"drawing {name} needs an extra: pip install 'jaxrl[classic-control]'"
-        ) from None
+    from jaxrl.envs import gym_drawing
+
+    with _DRAWING:
+        twin = _gymnasium_twin(name).unwrapped
+        vis_gym.set_gym_params(twin, name, params)
+        twin.state = vis_gym.get_gym_state(state, name)
+        twin.last_u = getattr(state, "last_u", None)  # Pendulum shows its torque.
+        return gym_drawing.draw(twin, name)
+
+
+@functools.cache
+def _gymnasium_twin(name: str) -> Any:
+    import gymnasium
+
+    return gymnasium.make(name)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,17 +2,19 @@
 
 import abc
 import dataclasses
+import json
 import struct
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import xxhash
 
+from jaxrl.envs.naming import env_spec
 from jaxrl.envs.spaces import ArraySpec, Box, Discrete
 from jaxrl.envs.spec import EnvSpec
-from jaxrl.errors import InputError, prefixed, require, unknown
+from jaxrl.errors import InputError, prefixed, require
 from jaxrl.lanes import Lanes
-from jaxrl.settings import check_range, from_plain, to_plain, unstored
+from jaxrl.settings import as_text, check_range, from_plain, to_plain, unstored
 
 if TYPE_CHECKING:
     from jaxrl.envs.pure_simulator import Simulator
@@ -30,6 +32,7 @@ class JaxSpec(EnvSpec):
     observation: ArraySpec
     actions: Discrete | Box
     max_steps: int
+    options: dict[str, Any] = dataclasses.field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         check_range("max_steps", self.max_steps, least=1, most=_MAX_STEPS)
@@ -47,35 +50,77 @@ class JaxSpec(EnvSpec):
     def has_luck(self) -> bool:
         return self.simulator().has_luck
 
+    @property
+    def rules(self) -> str:
+        changes = (f"{name} {as_text(value)}" for name, value in self.options.items())
+        return ", ".join([super().rules, *changes])
+
     def episode_seed(self, seed: int, index: int) -> int:
         # The default takes as long as a short episode does here.
         return xxhash.xxh3_64_intdigest(struct.pack("<QQ", seed, index)) >> 1
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _Code:
+    """The part of a `FunctionsSpec` that no file holds."""
+
+    simulators: dict[str, "Simulator"]  # Those made so far, by their options as JSON.
+    factory: Callable[..., Any] | None = None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FunctionsSpec(JaxSpec):
-    """Anyone's `reset` and `step`, from `from_functions`. Its one option is `max_steps`."""
+    """Anyone's `reset` and `step`, from `from_functions`.
+
+    Its options are `max_steps`, and the keywords of any function that it was named by.
+    """
 
     family: ClassVar[str] = "jax"
 
-    functions: Any = unstored()  # noqa: RUF009  # A `Simulator`.
+    code: Any = unstored()  # noqa: RUF009  # A `_Code`.
+
+    def made_by(self, factory: Callable[..., Any], options: Mapping[str, Any]) -> Self:
+        """Remember how to make it again, with these options or others."""
+        own = to_plain({name: options[name] for name in options if name != "max_steps"})
+        code = _Code({_as_key(own): self.simulator()}, factory)
+        return dataclasses.replace(self, options=own, code=code)
 
     def simulator(self) -> "Simulator":
-        if self.functions is None:
+        if self.code is None:
             raise InputError(
                 f"{self.id} is made of your own functions, and no file holds code; name it again "
                 "with --env FILE.py:FUNCTION"
             )
-        return self.functions
+        if (key := _as_key(self.options)) not in self.code.simulators:
+            self.code.simulators[key] = self._made_with(self.options).simulator()
+        return self.code.simulators[key]
 
     def fingerprint(self) -> str:
         return self.simulator().sha256
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
-        for name in options.keys() - {"max_steps"}:
-            raise unknown(f"option of {self.id}", name, ["max_steps"])
-        max_steps = checked_option("max_steps", options.get("max_steps", self.max_steps), int)
-        return dataclasses.replace(self, max_steps=max_steps)
+        spec, own = self, self.options | {k: options[k] for k in options if k != "max_steps"}
+        if own != self.options:
+            self.simulator()  # A stored spec has no function to call.
+            spec = self._made_with(own)
+            if self.max_steps != self._made_with(self.options).max_steps:
+                options = {"max_steps": self.max_steps, **options}
+        max_steps = checked_option("max_steps", options.get("max_steps", spec.max_steps), int)
+        return dataclasses.replace(spec, max_steps=max_steps)
+
+    def _made_with(self, options: Mapping[str, Any]) -> Self:
+        require(
+            self.code.factory,
+            f"{self.id} has no option {', '.join(options)}; for options other than max_steps, "
+            "name a function that takes them and returns the environment",
+        )
+        spec = env_spec(self.code.factory, **options)
+        assert isinstance(spec, type(self))
+        return spec
+
+
+def _as_key(options: Mapping[str, Any]) -> str:
+    return json.dumps(from_plain(dict[str, Any], options), sort_keys=True)  # As if read back.
 
 
 def checked_option(name: str, value: Any, kind: Any) -> Any:
@@ -133,5 +178,5 @@ def from_functions(
         observation=simulator.observation,
         actions=actions,
         max_steps=checked_option("max_steps", max_steps, int),
-        functions=simulator,
+        code=_Code({_as_key({}): simulator}),
     )

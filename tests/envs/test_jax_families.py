@@ -8,7 +8,7 @@ import pytest
 
 from jaxrl.envs import Box, EnvSpec, env_spec, from_functions
 from jaxrl.errors import InputError
-from jaxrl.settings import to_plain
+from jaxrl.settings import to_plain, with_unstored
 from tests.envs import walks
 
 SEED, ONE = 2**40 + 5, np.zeros(1, np.intp)
@@ -98,7 +98,9 @@ def test_a_snapshot_is_plain_arrays_and_one_of_another_game_is_refused():
 
 def test_an_environment_has_luck_if_its_step_uses_the_key():
     def ignores_its_draw(state, action, key):
-        return jax.jit(lambda state, draw: (state, state, 1.0, False))(state, jax.random.normal(key))
+        return jax.jit(lambda state, draw: (state, state, 1.0, False))(
+            state, jax.random.normal(key)
+        )
 
     calm = from_functions(lambda key: (0, 0), ignores_its_draw, actions=2, max_steps=5)
     assert walks.walk().has_luck and not calm.has_luck
@@ -133,6 +135,23 @@ def test_own_functions_are_known_by_what_they_compute_and_are_never_stored():
         EnvSpec.from_plain(to_plain(walks.walk())).open(1)
 
 
+def test_a_functions_keywords_are_stored_so_that_its_name_alone_makes_it_again():
+    def make_env(pay=1.0):
+        def step(state, action, key):
+            return state, state, pay, False
+
+        return from_functions(lambda key: (0, 0), step, actions=2, max_steps=9)
+
+    spec = env_spec(make_env, pay=2.5, max_steps=3)
+    reopened = with_unstored(EnvSpec.from_plain(to_plain(spec)), env_spec(make_env))
+
+    assert reopened.fingerprint() == spec.fingerprint() != make_env().fingerprint()
+    assert reopened.with_options({"pay": 1.0}).fingerprint() == make_env().fingerprint()
+    assert reopened.with_options({"pay": 4}).rules == "up to 3 steps, pay 4"
+    with pytest.raises(InputError, match="no option pay"):
+        make_env().with_options({"pay": 4})
+
+
 @pytest.mark.parametrize(
     ("name", "options", "phrase"),
     [
@@ -153,7 +172,7 @@ def test_what_a_library_cannot_play_is_refused(name, options, phrase):
 @pytest.mark.parametrize("library", ["gymnax", "pgx"])
 def test_a_missing_library_gets_its_install_command(library, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(InputError, match=rf"pip install 'jaxrl\[{library}\]'"):
+    with pytest.raises(InputError, match=rf"pip install '\.\[{library}\]'"):
         env_spec(f"{library}:anything")
 
 

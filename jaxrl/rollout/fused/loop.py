@@ -69,6 +69,8 @@ class FusedLoop:
         self._jobs = self._blank_jobs(self._sizes.rows)
         form = Form(self._simulator, width, detail, precision, device)
         self._play_queue = queue_player(agent, form, self._queue())
+        with jax.default_device(device):
+            self._simulator.started([0])  # This compiles too, and must not count as playing.
         self.clock = Stopwatch()
 
     def play(self, next_task: Callable[[], Task | None]) -> Iterator[list[Played]]:
