@@ -79,7 +79,7 @@ def test_confusion(experiment):
 def test_planning(experiment):
     summary = experiment("planning", "--seeds 1 --size 5 --steps 1000 --updates 2 --samples 8")
 
-    assert len(summary["rows"]) == 10 and not summary["published"]
+    assert len(summary["rows"]) == 11 and not summary["published"]
     assert list(summary["rows"]["CP, best-first 5"]["success"]) == ["0.35"]
 
 

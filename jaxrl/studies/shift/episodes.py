@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.agents.agent import Agent
@@ -30,6 +31,7 @@ class Marked(NamedTuple):
 
     outcome: str  # "success", "lava" or "timeout".
     score: float
+    discounted_return: float  # At the oracle's discount.
     path: np.ndarray  # [steps + 1, 2]: the cells visited.
     agreement: float  # Share of optimal actions.
     value_bias: float  # Mean of predicted minus optimal value.
@@ -77,9 +79,12 @@ def play(
 @functools.cache
 def _environment(family: Family) -> JaxSpec:
     def reset(key: jax.Array) -> tuple[worlds.State, jax.Array]:
-        for_layout, for_colors = jax.random.split(key)
-        state = worlds.reset(family, for_layout)
-        return state, worlds.observe(family, state, for_colors)
+        """A world with no lava. Tasks bring their own, and drawing one is slow to compile."""
+        lava, corner = np.zeros((family.width, family.height), bool), np.zeros(2, np.int32)
+        state = worlds.begin(
+            Layout(*map(jnp.asarray, (lava, corner, 0, corner + 2, corner + 1, True)))
+        )
+        return state, worlds.observe(family, state, key)
 
     def step(state: worlds.State, action: jax.Array, key: jax.Array) -> tuple[Any, ...]:
         state, reward = worlds.step(family, state, action)
@@ -154,6 +159,7 @@ def _mark(agent: Agent, family: Family, world: _Solved, episode: Episode) -> Mar
     return Marked(
         outcome="timeout" if episode.truncated else ending,
         score=episode.score,
+        discounted_return=float(episode.rewards @ oracle.GAMMA ** np.arange(episode.length)),
         path=path,
         agreement=float(world.optimal[*states, episode.actions].mean()),
         value_bias=value_bias,

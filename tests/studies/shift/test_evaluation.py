@@ -109,6 +109,7 @@ def test_a_perfect_agent_takes_shortest_routes():
 
     routes = slow.shortest_routes(layouts)
     assert [len(episode.path) - 1 for episode in played] == routes.tolist()
+    np.testing.assert_allclose([e.discounted_return for e in played], 0.99 ** (routes - 1))
     np.testing.assert_allclose([e.start_q[1].max() for e in played], 0.9 ** (routes - 1), 1e-5)
 
 

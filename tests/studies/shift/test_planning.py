@@ -92,12 +92,14 @@ class Clueless:
         return jaxrl.Prediction(jax.numpy.full((len(observations), 4), 0.1)), ()
 
 
-def test_a_planner_with_the_true_rules_reaches_goals_that_its_values_know_nothing_of():
+# With equal values the search is breadth first. 340 calls cover every route of 4 steps, and 36 try
+# every action from each of the 9 cells.
+@pytest.mark.parametrize("search", [{"budget": 340}, {"budget": 36, "skips_visited": True}])
+def test_a_planner_with_the_true_rules_reaches_goals_that_its_values_know_nothing_of(search):
     network, options = Clueless(), {"input_shape": (3, 3, 3), "temperature": 0}
     greedy = jaxrl.Agent.from_function(lambda _, seen: network.apply(_, seen)[0], **options)
-    # With equal values the search is breadth first, and this budget covers every route of 4 steps.
     planner = Planner(
-        family=FAMILY, q_network=network, gamma=0.99, model=None, budget=340, random=False
+        family=FAMILY, q_network=network, gamma=0.99, model=None, random=False, **search
     )
 
     alone, planning = (
@@ -129,7 +131,9 @@ def test_differences_are_paired_by_seed():
             for name, lead in zip(names, (0, 0.1, 0.25, 0.2), strict=True)
         }
         marks = {"grid": 0.1, "move": 0.2, "termination": 0.3}
-        return {"success": success, "accuracy": {"CP": {"0.35": marks}}, "noise": {}}
+        returns = {name: dict.fromkeys(success[name], level / n) for n, name in enumerate(names, 1)}
+        noises = {"noise": {}, "noise_for_return": {}}
+        return {"success": success, "return": returns, "accuracy": {"CP": {"0.35": marks}}} | noises
 
     design = PlanningDesign(seeds=(1, 2))
     summary = experiment.summarise([seed(0.2), seed(0.6)], design)
@@ -137,5 +141,6 @@ def test_differences_are_paired_by_seed():
     assert summary["bottleneck"]["ci95"] == pytest.approx([0.05, 0.05])
     assert summary["rows"]["CP, random 5"]["gain"]["ci95"] == pytest.approx([0.15, 0.15])
     assert summary["rows"][arms.GREEDY]["shifted"]["values"] == pytest.approx([0.16, 0.56])
+    assert summary["rows"][arms.GREEDY]["return_gain"]["values"] == pytest.approx([0.1, 0.3])
     table = experiment.table({**summary, "design": vars(design)})
     assert re.search(r"Move.*Ending.*grid.*\n.*\n.* 20.0% .* 30.0% .* 10.0% ", table)

@@ -21,8 +21,8 @@ def random_problems(count):
     return rng.integers(STATES, size=shape), rewards, ends, q
 
 
-def slow_search(successors, rewards, ends, q, priorities, budget):
-    edges, leaves = [], []
+def slow_search(successors, rewards, ends, q, priorities, budget, skips):
+    edges, leaves, visited = [], [], {0}
 
     def open_edges(node, state, depth, earned, first):
         for action in range(ACTIONS):
@@ -47,31 +47,39 @@ def slow_search(successors, rewards, ends, q, priorities, budget):
         earned = edge["earned"] + GAMMA ** edge["depth"] * rewards[edge["step"]]
         if ends[edge["step"]]:
             leaves.append({"first": edge["first"], "value": earned})
-        else:
+        elif not (skips and successors[edge["step"]] in visited):
+            visited.add(successors[edge["step"]])
             open_edges(node, successors[edge["step"]], edge["depth"] + 1, earned, edge["first"])
-    best = max(edges + leaves, key=lambda each: each["value"])
+    nothing = {"first": 0, "value": -np.inf}
+    best = max(edges + leaves, key=lambda each: each["value"], default=nothing)
     return best["first"], best["value"]
 
 
-def table_search(successors, rewards, ends, q, priorities, budget):
+def table_search(successors, rewards, ends, q, priorities, budget, skips=False):
     def model(state, action):
         return successors[state, action], rewards[state, action], ends[state, action]
 
     options = {"budget": budget, "gamma": GAMMA, "priorities": priorities}
-    return search(jnp.int32(0), model, lambda state: q[state], **options)
+    return search(
+        jnp.int32(0),
+        model,
+        lambda state: q[state],
+        **options,
+        place_of=jnp.asarray if skips else None,
+    )
 
 
 @pytest.mark.parametrize("budget", [1, 5, 12])
-@pytest.mark.parametrize("random", [False, True])
-def test_the_search_agrees_with_one_made_of_lists(budget, random):
+@pytest.mark.parametrize(("random", "skips"), [(False, False), (True, False), (False, True)])
+def test_the_search_agrees_with_one_made_of_lists(budget, random, skips):
     problems = random_problems(300)
     drawn = np.random.default_rng(1).random((300, budget + 1, ACTIONS), np.float32)
 
-    searches = jax.jit(jax.vmap(functools.partial(table_search, budget=budget)))
+    searches = jax.jit(jax.vmap(functools.partial(table_search, budget=budget, skips=skips)))
     actions, values = searches(*problems, drawn if random else None)
 
     want = [
-        slow_search(*problem, priorities if random else None, budget)
+        slow_search(*problem, priorities if random else None, budget, skips)
         for *problem, priorities in zip(*problems, drawn, strict=True)
     ]
     assert list(zip(actions.tolist(), values.tolist(), strict=True)) == want

@@ -10,27 +10,36 @@ MAIN = 0.35  # The difficulty nearest to the training kind's.
 GREEDY, NOISY = "Greedy", "Noisy"
 
 
+class Noise(NamedTuple):
+    temperature: float
+    epsilon: float
+
+
 class Search(NamedTuple):
     model: str  # One of SLOTS, or the simulator.
     budget: int
     random: bool
     kinds: tuple[float | None, ...] = KINDS
+    skips_visited: bool = False
 
     def __str__(self) -> str:
-        return f"{self.model}, {'random' if self.random else 'best-first'} {self.budget}"
+        name = f"{self.model}, {'random' if self.random else 'best-first'} {self.budget}"
+        return f"{name}, skipping visited cells" if self.skips_visited else name
 
 
 # As in the original, a learned model's best-first search is tested at one difficulty.
 SEARCHES = (
     *(Search("Simulator", budget, random) for random in (True, False) for budget in (5, 20)),
+    Search("Simulator", 20, False, skips_visited=True),
     *(Search(model, 5, True) for model in SLOTS),
     *(Search(model, 5, False, (MAIN,)) for model in SLOTS),
 )
 
-# The noisy control takes whichever (temperature, ε) does best on worlds that it is not tested on.
+# The noisy control takes whichever (temperature, ε) does best on worlds that it is not tested on,
+# chosen once for success and once for return.
 NOISES = (
-    *((temperature, 0.001) for temperature in (0.002, 0.005, 0.01, 0.02, 0.05)),
-    *((0.0, epsilon) for epsilon in (0.02, 0.05, 0.1, 0.2)),
+    *(Noise(temperature, 0.001) for temperature in (0.002, 0.005, 0.01, 0.02, 0.05)),
+    *(Noise(0.0, epsilon) for epsilon in (0.02, 0.05, 0.1, 0.2)),
 )
 
 # Final mean scores of the planners of Zhao et al. (2021) on 8×8 RandDistShift-v3, at each

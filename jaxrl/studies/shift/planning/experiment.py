@@ -8,6 +8,7 @@ from jaxrl.media import figures
 from jaxrl.report.experiment import Summary, difference, estimate, over_seeds, with_interval
 from jaxrl.studies.shift.config import PlanningDesign
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
+from jaxrl.studies.shift.oracle import GAMMA
 from jaxrl.studies.shift.planning import arms
 from jaxrl.studies.shift.planning.runs import SeedRun
 from jaxrl.studies.shift.runs import PUBLISHED
@@ -26,25 +27,35 @@ def run(output: files.PathLike, design: PlanningDesign, *, progress: bool = Fals
 
 
 def summarise(seeds: list[Summary], design: PlanningDesign) -> Summary:
-    """`shifted` is the mean success over the difficulties, and `gain` its lead over the control."""
+    """`shifted` is the mean success over the difficulties, and `gain` its lead over the control.
+
+    `return` and `return_gain` are the same for the discounted return, which dithering lowers.
+    """
     rows = {}
     for name in seeds[0]["success"]:
         each = [seed["success"][name] for seed in seeds]
         rows[name] = {"success": _gather(each)}
         if all(kind in each[0] for kind in _SHIFTED):
-            means = [statistics.fmean(one[kind] for kind in _SHIFTED) for one in each]
-            rows[name]["shifted"] = estimate(means, share=True)
+            rows[name]["shifted"] = _over_difficulties(each)
+            rows[name]["return"] = _over_difficulties([seed["return"][name] for seed in seeds])
     for name, row in rows.items():
         if name != arms.NOISY and "shifted" in row:
             row["gain"] = difference(row["shifted"], rows[arms.NOISY]["shifted"])
+            row["return_gain"] = difference(row["return"], rows[arms.NOISY]["return"])
     published = {**arms.PUBLISHED_PLANNERS, "model-free": PUBLISHED[Family()]}
     return {
         "rows": rows,
         "bottleneck": difference(rows[_CP]["shifted"], rows[_UP]["shifted"]),
         "accuracy": _gather([seed["accuracy"] for seed in seeds]),
         "noise": [seed["noise"] for seed in seeds],
+        "noise_for_return": [seed["noise_for_return"] for seed in seeds],
         "published": published if design.size == Family().width else {},
     }
+
+
+def _over_difficulties(seeds: list[Summary]) -> Summary:
+    means = [statistics.fmean(seed[kind] for kind in _SHIFTED) for seed in seeds]
+    return estimate(means, share=True)
 
 
 def _gather(seeds: list[Summary]) -> Summary:
@@ -72,6 +83,16 @@ def table(summary: Summary) -> str:
         for name, scores in summary["published"].items()
     ]
     header = ("Success", "Training kind", *_SHIFTED, "Shifted mean", "Less noisy")
+    returns = [
+        (
+            name,
+            with_interval(row["return"], ".3f"),
+            with_interval(row["return_gain"], "+.3f") if "return_gain" in row else "",
+        )
+        for name, row in summary["rows"].items()
+        if "return" in row
+    ]
+    return_header = f"Return, γ = {GAMMA}", "Shifted mean", "Less noisy"
     accuracy = [
         (model, kind, *(with_interval(share, ".1%") for share in map(shares.get, _MARKS)))
         for model, by_kind in summary["accuracy"].items()
@@ -81,6 +102,7 @@ def table(summary: Summary) -> str:
     return "\n\n".join(
         [
             format_table(header, success, markdown=True),
+            format_table(return_header, returns, markdown=True),
             format_table(marks, accuracy, left=(0, 1), markdown=True),
             f"{over_seeds(design['seeds'])}, on {design['samples']} worlds of each kind.\n"
             f"With random search, CP less UP is {with_interval(summary['bottleneck'], '+.1%')}.\n"
@@ -91,7 +113,7 @@ def table(summary: Summary) -> str:
 
 def plot(summary: Summary, path: Path) -> None:
     rows = {name: row for name, row in summary["rows"].items() if "shifted" in row}
-    colours = dict(zip(rows, figures.COLORS, strict=True))
+    colours = dict(zip(rows, (*figures.COLORS, "#882255"), strict=True))
     with figures.saved(path, size=(11, 4.2)) as figure:
         lines, gains = figure.subplots(1, 2)
         for place, (name, row) in enumerate(rows.items()):

@@ -26,6 +26,7 @@ class Planner:
         model: A learned model, or None for the true simulator.
         budget: Model calls per action.
         random: Expand edges in a random order, not best first.
+        skips_visited: Go no further from a cell that this search has already reached.
     """
 
     family: Family
@@ -34,6 +35,7 @@ class Planner:
     model: SetModel | None
     budget: int
     random: bool
+    skips_visited: bool = False
 
     def agent(self, greedy: Agent, model_params: Any = None) -> Agent:
         """The planner that has the Q weights and the ε of a model-free agent."""
@@ -55,9 +57,14 @@ class Planner:
 
         def choose(observation: jax.Array) -> jax.Array:
             options: Any = {"budget": self.budget, "gamma": self.gamma, "priorities": priorities}
-            return search(observation, predict, q_values, **options)[0]
+            place_of = _players_cell if self.skips_visited else None
+            return search(observation, predict, q_values, **options, place_of=place_of)[0]
 
         return jax.nn.one_hot(jax.vmap(choose)(observations), actions)
+
+
+def _players_cell(observation: jax.Array) -> jax.Array:
+    return jnp.argmax(observation[..., 0] == worlds.PLAYER)
 
 
 def simulate(family: Family, observation: jax.Array, action: jax.Array) -> Outcome:

@@ -4,7 +4,8 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -30,6 +31,17 @@ _FITTING, _TUNING, _TESTING, _ACCURACY = range(3, 7)
 _UPDATES_BETWEEN_LOGS, _STEPS_PER_SAMPLE = 100, 10
 
 
+class _Means(NamedTuple):
+    """Each by the label of a kind of world."""
+
+    success: dict[str, float]
+    discounted_return: dict[str, float]
+
+
+def _best_noise(means_of: Callable[[arms.Noise], dict[str, float]]) -> dict[str, float]:
+    return max(arms.NOISES, key=lambda noise: sum(means_of(noise).values()))._asdict()
+
+
 @dataclasses.dataclass(frozen=True)
 class SeedRun:
     folder: Path
@@ -42,16 +54,27 @@ class SeedRun:
         return Family(width=self.design.size, height=self.design.size)
 
     def measure(self) -> Summary:
-        """Do whatever the folder lacks. Each arm has its share of successes at each kind."""
-        noise = self._kept("noise", self._tune)
-        found: dict[str, Callable[[], Any]] = {
-            arms.GREEDY: lambda: self._success(self._greedy, arms.KINDS),
-            arms.NOISY: lambda: self._success(self._noisy(**noise), arms.KINDS),
-            **{str(each): functools.partial(self._search, each) for each in arms.SEARCHES},
-        }
+        """Do whatever the folder lacks. Each arm has its success and its return at each kind."""
+        tried = functools.cache(self._try_noise)
+        noise = self._kept("noise", lambda: _best_noise(lambda each: tried(each).success))
+        noise_for_return = self._kept(
+            "noise for return", lambda: _best_noise(lambda each: tried(each).discounted_return)
+        )
+        success, returns = {}, {}
+        for arm in (arms.GREEDY, arms.NOISY, *arms.SEARCHES):
+            play, name = functools.cache(functools.partial(self._play_arm, arm)), str(arm)
+            # Only the noisy control has settings, and each of its figures has its own best.
+            for_success, for_return = (noise, noise_for_return) if arm == arms.NOISY else ({}, {})
+            success[name] = self._kept(name, lambda: play(**for_success).success)  # noqa: B023
+            returns[name] = self._kept(
+                f"{name} return",
+                lambda: play(**for_return).discounted_return,  # noqa: B023
+            )
         return {
             "noise": noise,
-            "success": {name: self._kept(name, play) for name, play in found.items()},
+            "noise_for_return": noise_for_return,
+            "success": success,
+            "return": returns,
             "accuracy": {
                 name: self._kept(f"{name} accuracy", functools.partial(self._accuracy, name))
                 for name in arms.SLOTS
@@ -117,16 +140,18 @@ class SeedRun:
         options: Any = {"label": f"Seed {self.seed}, {name}", "progress": self.progress}
         return run.train(advance, step=int(run.state.updates), total=total, **options).params
 
-    def _noisy(self, temperature: float, epsilon: float) -> Agent:
-        return dataclasses.replace(self._greedy, temperature=temperature, epsilon=epsilon)
+    def _try_noise(self, noise: arms.Noise) -> _Means:
+        agent = dataclasses.replace(
+            self._greedy, temperature=noise.temperature, epsilon=noise.epsilon
+        )
+        return self._play(agent, DIFFICULTIES, _TUNING)
 
-    def _tune(self) -> dict[str, float]:
-        def success(noise: tuple[float, float]) -> float:
-            return sum(self._success(self._noisy(*noise), DIFFICULTIES, _TUNING).values())
+    def _play_arm(self, arm: str | arms.Search, **noise: Any) -> _Means:
+        if isinstance(arm, arms.Search):
+            return self._search(arm)
+        return self._play(dataclasses.replace(self._greedy, **noise), arms.KINDS)
 
-        return dict(zip(("temperature", "epsilon"), max(arms.NOISES, key=success), strict=True))
-
-    def _search(self, search: arms.Search) -> dict[str, float]:
+    def _search(self, search: arms.Search) -> _Means:
         model, params = self._models[search.model] if search.model in arms.SLOTS else (None, None)
         planner = Planner(
             family=self.family,
@@ -135,20 +160,20 @@ class SeedRun:
             model=model,
             budget=search.budget,
             random=search.random,
+            skips_visited=search.skips_visited,
         )
-        return self._success(planner.agent(self._greedy, params), search.kinds)
+        return self._play(planner.agent(self._greedy, params), search.kinds)
 
-    def _success(
-        self, agent: Agent, kinds: Sequence[float | None], stream: int = _TESTING
-    ) -> dict[str, float]:
+    def _play(self, agent: Agent, kinds: Sequence[float | None], stream: int = _TESTING) -> _Means:
         tests = [(kind, self.design.samples) for kind in kinds]
         played = evaluation.play_fresh(
             agent, self.family, self._key(stream), tests, progress=self.progress
         )
-        return {
-            arms.label(kind): float(np.mean([episode.outcome == "success" for episode in episodes]))
-            for kind, (_, episodes) in zip(kinds, played, strict=True)
-        }
+        means = _Means({}, {})
+        for label, (_, episodes) in zip(map(arms.label, kinds), played, strict=True):
+            means.success[label] = fmean(each.outcome == "success" for each in episodes)
+            means.discounted_return[label] = fmean(each.discounted_return for each in episodes)
+        return means
 
     def _accuracy(self, name: str) -> dict[str, dict[str, float]]:
         key, count = self._key(_ACCURACY), _STEPS_PER_SAMPLE * self.design.samples

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 Outcome = tuple[Any, jax.Array, jax.Array]  # The next state, the reward, and whether it is the end.
 Model = Callable[[Any, jax.Array], Outcome]  # From a state, which is any pytree, and an action.
 _ABSENT = -jnp.inf  # The value of an edge that is not open, and of a node that is not a leaf.
+_NOWHERE = -1
 
 
 class _Nodes(NamedTuple):
@@ -21,6 +22,7 @@ class _Nodes(NamedTuple):
     first_actions: jax.Array  # [A]: how the path through each edge leaves the root.
     edge_values: jax.Array  # [A]
     leaf_value: jax.Array  # []
+    place: jax.Array  # []
 
 
 def search(
@@ -31,13 +33,14 @@ def search(
     budget: int,
     gamma: float,
     priorities: jax.Array | None = None,
+    place_of: Callable[[Any], jax.Array] | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """Choose an action by looking ahead with a model.
 
     Each node has an open edge for each action. An edge is worth the discounted rewards on the way
     to its node plus the node's discounted Q-value. A step of the search closes one edge and asks
     the model for the node that it leads to. If the episode ends there, that node is a leaf, worth
-    the rewards alone. Nothing is backed up, and a repeated state is not noticed.
+    the rewards alone. Nothing is backed up.
 
     Args:
         root: The present state, as any pytree of arrays.
@@ -48,6 +51,8 @@ def search(
         priorities: [budget + 1, A], for the edges of each node in the order that nodes are made.
             The open edge of highest priority is closed next, so uniform draws give the paper's
             random search. None is best-first search, where an edge's priority is its value.
+        place_of: Maps a state to a whole number from 0, such as its cell. A node whose place the
+            search has visited gets no edges. With None, as in the paper, repeats are not noticed.
 
     Returns:
         The first action [] towards the best open edge or leaf, and the value [] of that edge or
@@ -62,6 +67,9 @@ def search(
     if priorities is not None:
         chex.assert_shape(priorities, (budget + 1, num_actions))
 
+    def place(state: Any) -> jax.Array:
+        return jnp.int32(_NOWHERE if place_of is None else place_of(state))
+
     def expand(tree: _Nodes, index: jax.Array) -> tuple[_Nodes, None]:
         is_open = tree.edge_values > _ABSENT
         order = tree.edge_values if priorities is None else jnp.where(is_open, priorities, _ABSENT)
@@ -71,19 +79,23 @@ def search(
         reward, discount = parent.reward + parent.discount * reward, parent.discount * gamma
         # Once every edge is closed, the remaining steps make nodes with no edges and no value.
         exists = is_open.any()
+        goes_on = exists & ~ended
+        if place_of is not None:
+            goes_on &= (tree.place != place(state)).all()
         child = _Nodes(
             state=state,
             reward=reward,
             discount=discount,
             first_actions=jnp.full(num_actions, parent.first_actions[action]),
-            edge_values=jnp.where(exists & ~ended, reward + discount * q_values(state), _ABSENT),
+            edge_values=jnp.where(goes_on, reward + discount * q_values(state), _ABSENT),
             leaf_value=jnp.where(exists & ended, reward, _ABSENT),
+            place=jnp.where(goes_on, place(state), _NOWHERE),
         )
         tree = tree._replace(edge_values=tree.edge_values.at[row, action].set(_ABSENT))
         return jax.tree.map(lambda field, new: field.at[index].set(new), tree, child), None
 
     zero, one, absent = jnp.array([0, 1, _ABSENT], root_q.dtype)
-    first = _Nodes(root, zero, one, jnp.arange(num_actions), root_q, absent)
+    first = _Nodes(root, zero, one, jnp.arange(num_actions), root_q, absent, place(root))
     tree = jax.tree.map(lambda field: jnp.repeat(jnp.asarray(field)[None], budget + 1, 0), first)
     tree = tree._replace(edge_values=tree.edge_values.at[1:].set(_ABSENT))
     tree, _ = jax.lax.scan(expand, tree, jnp.arange(1, budget + 1))
