@@ -64,7 +64,7 @@ class JaxSpec(EnvSpec):
 class _Code:
     """The part of a `FunctionsSpec` that no file holds."""
 
-    simulators: dict[str, "Simulator"]  # Those made so far, by their options as JSON.
+    simulators: dict[frozenset[Any], "Simulator"]  # Those made so far, by their options.
     factory: Callable[..., Any] | None = None
 
 
@@ -81,8 +81,8 @@ class FunctionsSpec(JaxSpec):
 
     def made_by(self, factory: Callable[..., Any], options: Mapping[str, Any]) -> Self:
         """Remember how to make it again, with these options or others."""
-        own = to_plain({name: options[name] for name in options if name != "max_steps"})
-        code = _Code({_as_key(own): self.simulator()}, factory)
+        own = _keywords_as_json(options)
+        code = _Code({frozenset(own.items()): self.simulator()}, factory)
         return dataclasses.replace(self, options=own, code=code)
 
     def simulator(self) -> "Simulator":
@@ -91,7 +91,9 @@ class FunctionsSpec(JaxSpec):
                 f"{self.id} is made of your own functions, and no file holds code; name it again "
                 "with --env FILE.py:FUNCTION"
             )
-        if (key := _as_key(self.options)) not in self.code.simulators:
+        if (
+            key := frozenset((name, str(text)) for name, text in self.options.items())
+        ) not in self.code.simulators:
             self.code.simulators[key] = self._made_with(self.options).simulator()
         return self.code.simulators[key]
 
@@ -99,7 +101,7 @@ class FunctionsSpec(JaxSpec):
         return self.simulator().sha256
 
     def with_options(self, options: Mapping[str, Any]) -> Self:
-        spec, own = self, self.options | {k: options[k] for k in options if k != "max_steps"}
+        spec, own = self, self.options | _keywords_as_json(options)
         if own != self.options:
             self.simulator()  # A stored spec has no function to call.
             spec = self._made_with(own)
@@ -108,19 +110,24 @@ class FunctionsSpec(JaxSpec):
         max_steps = checked_option("max_steps", options.get("max_steps", spec.max_steps), int)
         return dataclasses.replace(spec, max_steps=max_steps)
 
-    def _made_with(self, options: Mapping[str, Any]) -> Self:
+    def _made_with(self, options: Mapping[str, str]) -> Self:
         require(
             self.code.factory,
             f"{self.id} has no option {', '.join(options)}; for options other than max_steps, "
             "name a function that takes them and returns the environment",
         )
-        spec = env_spec(self.code.factory, **options)
+        try:
+            keywords = {name: json.loads(text) for name, text in options.items()}
+        except (TypeError, ValueError):
+            raise InputError(f"the stored options of {self.id} are damaged") from None
+        spec = env_spec(self.code.factory, **keywords)
         assert isinstance(spec, type(self))
         return spec
 
 
-def _as_key(options: Mapping[str, Any]) -> str:
-    return json.dumps(from_plain(dict[str, Any], options), sort_keys=True)  # As if read back.
+def _keywords_as_json(options: Mapping[str, Any]) -> dict[str, str]:
+    """As text, since a stored 1.0 is read back as 1, and the function may tell them apart."""
+    return {name: json.dumps(to_plain(options[name])) for name in options if name != "max_steps"}
 
 
 def checked_option(name: str, value: Any, kind: Any) -> Any:
@@ -178,5 +185,5 @@ def from_functions(
         observation=simulator.observation,
         actions=actions,
         max_steps=checked_option("max_steps", max_steps, int),
-        code=_Code({_as_key({}): simulator}),
+        code=_Code({frozenset(): simulator}),
     )

@@ -142,7 +142,7 @@ def test_a_functions_keywords_are_stored_so_that_its_name_alone_makes_it_again()
 
         return from_functions(lambda key: (0, 0), step, actions=2, max_steps=9)
 
-    spec = env_spec(make_env, pay=2.5, max_steps=3)
+    spec = env_spec(make_env, pay=2.0, max_steps=3)
     reopened = with_unstored(EnvSpec.from_plain(to_plain(spec)), env_spec(make_env))
 
     assert reopened.fingerprint() == spec.fingerprint() != make_env().fingerprint()
