@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import linen as nn
 
-from benchmarks.console import ROUNDS, Figures, Play, leads, rows, stepper, take_turns
+from benchmarks.console import Figures, Play, leads, rows, stepper, take_turns
 from jaxrl import stats
 from jaxrl.atari import xla
 from jaxrl.atari.cartridges import cartridge
@@ -40,9 +40,14 @@ def camel(game: str) -> str:
     return game.title().replace("_", "")
 
 
-def random_actions(game: str, num_envs: int, steps: int, rounds: int = ROUNDS) -> np.ndarray:
+def random_actions(game: str, num_envs: int, steps: int, rounds: int = 5) -> np.ndarray:
     count = len(cartridge(game).minimal_actions)
     return np.random.default_rng(0).integers(count, size=(rounds + 1, steps, num_envs), dtype="i4")
+
+
+def rollout_steps(num_envs: int) -> int:
+    """CleanRL's PPO has 128 steps of 8 games, and PQN 32 steps of many."""
+    return max(1024 // num_envs, 32)
 
 
 def make_pool(envpool: Any, game: str, num_envs: int) -> Any:
@@ -88,7 +93,7 @@ def cleanrl(game: str, num_envs: int, *, network: bool = False) -> Figures:
         name: xla_rollout(make_pool(module, game, num_envs), network=network)
         for name, module in (("jaxrl", our_envpool), ("EnvPool", envpool))
     }
-    rounds = random_actions(game, num_envs, max(512 // num_envs, 1))
+    rounds = random_actions(game, num_envs, rollout_steps(num_envs))
     return leads(take_turns(contenders, rounds, time.perf_counter), "jaxrl", "step")
 
 
@@ -102,7 +107,7 @@ def callback(game: str, num_envs: int) -> Figures:
     plain.reset()
     with mock.patch.object(xla, "is_direct", return_value=False):
         rollout = xla_rollout(compiled, network=False, store=False)
-    rounds = random_actions(game, num_envs, 512 // num_envs, rounds=40)
+    rounds = random_actions(game, num_envs, rollout_steps(num_envs), rounds=15)
     times = take_turns({"xla": rollout, "step": stepper(plain)}, rounds, time.perf_counter)
     added = {"added, µs a step": np.median(times["xla"] - times["step"])}
     return {f"{name}, µs a step": np.median(each) for name, each in times.items()} | added

@@ -34,16 +34,25 @@ class Sender:
         self.sources = np.arange(games * depth, dtype=np.int32).reshape(games, depth)
         spare = max(2, math.ceil(games / 8))  # For games that start again.
         self.parcel_size = min((games + spare) * new_planes, games * depth)
-        self._changed = np.ones(games * depth, bool)
+        self._parcel = np.zeros((self.parcel_size, *size), np.uint8)
         self._unsent = np.zeros(0, np.int32)
 
-    def take(self, stacks: np.ndarray, *, resend: bool = False) -> None:
-        """Put these stacks in the slots. With `resend`, the device's slots are not trusted."""
+    def take(self, stacks: np.ndarray, *, resend: bool = False) -> Parcel:
+        """Put these stacks in the slots, and give the first parcel, whose planes the next reuses.
+
+        With `resend`, the device's slots are not trusted.
+        """
+        room = self.parcel_size
+        written = np.full(len(self.slots), len(self.slots), np.int32)
         if (extension := native.extension()) is None:
             self.slots[:] = stacks.reshape(self.slots.shape)
         else:
-            extension.place_planes(stacks, self.slots, self.sources, self._changed)
-        (self._unsent,) = (self._changed | resend).nonzero()
+            count = extension.place_planes(stacks, self.slots, self.sources, written, self._parcel)
+            if not resend:
+                self._unsent = written[room:count]
+                return Parcel(self._parcel, written[:room])
+        self._unsent = np.arange(len(self.slots), dtype=np.int32)
+        return self.next_parcel()
 
     @property
     def has_more(self) -> bool:

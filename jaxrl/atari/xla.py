@@ -126,7 +126,7 @@ class ByCallback:
         request = jnp.append(handle.actions, handle.version)
         first, rest = fetch(handle.slots, self._play, request, sender.sources.size + games * _WORDS)
         slots, version, _ = jax.lax.while_loop(
-            lambda sent: sent[2], lambda sent: fetch(sent[0], self._reply, sent[1], 0)[0], first
+            lambda sent: sent[2], lambda sent: fetch(sent[0], self._send_more, sent[1], 0)[0], first
         )
         sources, records = (part.reshape(games, -1) for part in jnp.split(rest, [len(slots)]))
         return Handle(slots, version, handle.actions), stacked(slots, sources), records
@@ -134,14 +134,16 @@ class ByCallback:
     def _play(self, request: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         envs = self._envs
         envs._play(request[:-1])
-        self._sender.take(envs._lanes.observations, resend=request[-1] != self._version)
+        parcel = self._sender.take(envs._lanes.observations, resend=request[-1] != self._version)
         self._version = (self._version + 1) % 2**31
-        return self._reply(request, self._sender.sources, envs._records.view(np.int32))
+        return self._reply(parcel, self._sender.sources, envs._records.view(np.int32))
 
-    def _reply(self, _: np.ndarray, *more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        planes, places = self._sender.next_parcel()
+    def _send_more(self, _: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._reply(self._sender.next_parcel())
+
+    def _reply(self, parcel: Parcel, *more: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         status = np.array([self._version, self._sender.has_more], np.int32)
-        return planes, np.concatenate([status, places, *more], axis=None)
+        return parcel.planes, np.concatenate([status, parcel.places, *more], axis=None)
 
 
 @functools.cache

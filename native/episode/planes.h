@@ -8,9 +8,15 @@
 
 namespace jaxrl {
 
-// `slots` and `stacks` are [lanes, depth, plane bytes], and the others [lanes, depth]. Afterwards
-// `sources` has the slot of each plane, counting over all lanes, and `changed` marks those written.
-void place_planes(std::span<const uint8_t> stacks, size_t depth, std::span<uint8_t> slots,
-                  std::span<int32_t> sources, std::span<bool> changed);
+struct Slots {
+  std::span<uint8_t> planes;   // [lanes, depth, plane bytes]
+  std::span<int32_t> sources;  // [lanes, depth]: the slot of each plane, counting over all lanes.
+  size_t depth;
+};
+
+// Puts `stacks` in the slots, lists the slots that were written in `written`, and returns how many.
+// `parcel` gets a copy of as many of those as it has room for.
+size_t place_planes(std::span<const uint8_t> stacks, const Slots& slots, std::span<int32_t> written,
+                    std::span<uint8_t> parcel);
 
 }  // namespace jaxrl

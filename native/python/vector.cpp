@@ -95,14 +95,17 @@ XLA_FFI_DEFINE_HANDLER(kVectorHandler, Vector::step_for_xla,
                            .Ret<ffi::Buffer<ffi::S32>>()
                            .Attr<int64_t>("key"));
 
-void place(const Array<const uint8_t>& stacks, const Array<uint8_t>& slots,
-           const Array<int32_t, nb::ndim<2>>& sources, const Array<bool>& changed) {
+size_t place(const Array<const uint8_t>& stacks, const Array<uint8_t>& slots,
+             const Array<int32_t, nb::ndim<2>>& sources, const Array<int32_t>& written,
+             const Array<uint8_t>& parcel) {
   require(stacks.size() && stacks.size() == slots.size() && sources.size() &&
-              stacks.size() % sources.size() == 0 && changed.size() == sources.size(),
+              stacks.size() % sources.size() == 0 && written.size() >= sources.size(),
           "the stacks have the wrong shape");
   const nb::gil_scoped_release released;
-  place_planes({stacks.data(), stacks.size()}, sources.shape(1), {slots.data(), slots.size()},
-               {sources.data(), sources.size()}, {changed.data(), changed.size()});
+  return place_planes(
+      {stacks.data(), stacks.size()},
+      {{slots.data(), slots.size()}, {sources.data(), sources.size()}, sources.shape(1)},
+      {written.data(), written.size()}, {parcel.data(), parcel.size()});
 }
 
 }  // namespace
@@ -116,7 +119,7 @@ void bind_vector(nb::module_& module) {
       .def_prop_ro("key", &Vector::key);
   module.def("vector_handler", [] { return nb::capsule(reinterpret_cast<void*>(kVectorHandler)); });
   module.def("place_planes", place, "stacks"_a, "slots"_a.noconvert(), "sources"_a.noconvert(),
-             "changed"_a.noconvert());
+             "written"_a.noconvert(), "parcel"_a.noconvert());
 }
 
 }  // namespace jaxrl

@@ -75,7 +75,8 @@ def test_little_more_than_the_newest_frame_is_sent(recipe):
     sender, parcels = Sender(envs.reset()[0].shape), 0
     slots = jax.numpy.zeros_like(sender.slots)
     for actions in np.random.default_rng(0).integers(4, size=(100, 16)):
-        sender.take(stacks := envs.step(actions)[0])
+        stacks = envs.step(actions)[0]
+        slots, parcels = jax.jit(stored)(slots, sender.take(stacks)), parcels + 1
         while sender.has_more:
             slots, parcels = jax.jit(stored)(slots, sender.next_parcel()), parcels + 1
         assert np.array_equal(jax.jit(stacked)(slots, sender.sources), stacks)
