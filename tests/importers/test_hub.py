@@ -6,6 +6,7 @@ import json
 import threading
 import urllib.parse
 
+import numpy as np
 import pytest
 from huggingface_hub import constants
 
@@ -88,6 +89,35 @@ def test_one_file_comes_with_the_settings_beside_it(hub):
 
     assert hub.fetched == {"early/dqn.cleanrl_model", "early/config.yml"}
     assert agent.sha256 != jaxrl.load_agent(f"hf://{REPOSITORY}").sha256
+
+
+@pytest.mark.parametrize("revision", ["refs/pr/3", "my%2Fbranch"])
+def test_the_clients_own_forms_of_address_work(hub, revision):
+    agent = jaxrl.load_agent(f"hf://models/{REPOSITORY}@{revision}/early/dqn.cleanrl_model")
+
+    assert agent.source == f"hf://{REPOSITORY}@{COMMIT}/early/dqn.cleanrl_model"
+
+
+@pytest.mark.parametrize("file", ["", "/agent.onnx"])
+def test_an_onnx_model_comes_with_its_weights(hub, tmp_path, file):
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model(
+        """<ir_version: 9, opset_import: ["": 17]>
+        agent (uint8[N, 4, 84, 84] pixels) => (float[N, 4] logits) {
+            floats = Cast<to = 1>(pixels)
+            means = ReduceMean<axes = [2, 3], keepdims = 0>(floats)
+            logits = MatMul(means, weights)
+        }"""
+    )
+    weights = np.eye(4, dtype=np.float32) / 255
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "weights"))
+    made = tmp_path / "agent.onnx"
+    onnx.save(model, made, save_as_external_data=True, location="agent.onnx.data", size_threshold=0)
+    hub.files = {path.name: path.read_bytes() for path in tmp_path.glob("agent.*")}
+
+    agent = jaxrl.load_agent(f"hf://{REPOSITORY}{file}")
+
+    assert agent.sha256 == jaxrl.load_agent(made, game="Breakout").sha256
 
 
 @pytest.mark.parametrize(
