@@ -65,7 +65,6 @@ find_package(Threads REQUIRED)
 
 add_library(settings INTERFACE)
 target_include_directories(settings INTERFACE native)
-target_include_directories(settings SYSTEM INTERFACE "${jaxlib_folder}/include")
 target_link_libraries(settings INTERFACE Threads::Threads)
 # A product and a sum are never fused unasked, since results would then depend on the machine.
 target_compile_options(settings INTERFACE -ffp-contract=off -Wall -Wextra)
@@ -86,9 +85,19 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS native/*.cpp)
 set(simd_sources ${sources})
 list(FILTER simd_sources INCLUDE REGEX "_simd\\.cpp$")
 
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN jaxrl ${sources})
-target_link_libraries(_native PRIVATE settings)
-target_compile_definitions(_native PRIVATE JAXRL_ISA=portable)
+set(bindings ${sources})
+list(FILTER bindings INCLUDE REGEX "/native/python/[^/]*$")
+list(REMOVE_ITEM sources ${bindings})
+
+# Only the bindings see Python and XLA, so a compiler cache can share the rest among Pythons.
+add_library(portable OBJECT ${sources})
+target_compile_definitions(portable PUBLIC JAXRL_ISA=portable)
+target_compile_options(portable PRIVATE -fno-stack-protector -ffunction-sections -fdata-sections)
+target_link_libraries(portable PUBLIC settings)
+
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN jaxrl ${bindings})
+target_include_directories(_native SYSTEM PRIVATE "${jaxlib_folder}/include")
+target_link_libraries(_native PRIVATE portable)
 
 # The linker keeps the first copy that it meets of an inline function. So the wider instruction
 # sets come last, in order, and no shared function holds an instruction that its caller lacks.

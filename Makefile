@@ -9,7 +9,7 @@ PYTEST := $(BIN)/python -m pytest -q
 # Packages are compiled to bytecode as they are first imported, which is quicker than all at once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo docs test test-slow lint wheel-check
+.PHONY: demo docs test test-slow lint wheel-check native-check gpu-check
 
 demo: .venv/.run
 	$(BIN)/python -m jaxrl.evaluate demo-breakout runs/demo --samples 12 \
@@ -36,6 +36,15 @@ docs: .venv/.dev
 wheel-check: .venv/.dev
 	bash .ci/check-wheel
 
+native-check: .venv/.dev
+	bash .ci/check-native
+
+# It installs JAX for CUDA 12. EXTRA=cuda13 or EXTRA=tpu chooses another.
+EXTRA ?= cuda
+gpu-check: .venv/.tools
+	$(EDITABLE) '.[$(EXTRA),envpool]'
+	$(BIN)/python -m benchmarks.accelerator
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -49,4 +58,5 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml .venv/.tools $(NATIVE)
 	$(EDITABLE) '.[dev]'
+	$(INSTALL) --no-deps gymnax  # It asks for an older Gymnasium than it needs.
 	touch .venv/.run $@
