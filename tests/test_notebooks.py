@@ -19,6 +19,7 @@ SMALL = {
     "jitted-functions": {"max_steps": 40},
     "multiverse": {"moment": 20, "futures": 4, "steps": 10},
     "own-critic": {"samples": 4, "states": 8, "futures": 4},
+    "pqn": {"num_envs": 4, "num_steps": 8, "updates": 2, "rounds": 2, "max_steps": 20},
     "shift": {"steps": 640, "size": 4, "samples": 8},
     "truncated-values": {"lanes": 2, "steps": 100, "updates": 5, "samples": 1},
     "voting": {"steps": 3200, "cells": 10},

@@ -1,25 +1,19 @@
-"""How compiled code reaches the native console: by XLA's FFI on a CPU, else by a host callback.
-
-This is a primitive of our own, because `ffi_call` knows nothing of sharding: it types its results
-as equal on every device, and has each device play the whole batch.
-"""
+"""How compiled code reaches the native console: by XLA's FFI on a CPU, else by a host callback."""
 
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Primitive
 from jax.extend.mlir import ir
-from jax.interpreters import batching, mlir, xla
+from jax.interpreters import mlir
 
 from jaxrl import native
-from jaxrl.atari.callback import Shapes, lower_callback
 from jaxrl.atari.native_lanes import open_environment, setup_key
 from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
+from jaxrl.callback import Shapes, batched_primitive, lower_callback
 
 _TARGET = "jaxrl_atari"
 
@@ -32,30 +26,11 @@ def call(
     reused: int = 0,
 ) -> Sequence[jax.Array]:
     """Run a call of native/python/pure.cpp. The first `reused` results can overwrite arguments."""
-    # One number for each game, which is never computed. JAX's own rules give it the shape and the
-    # sharding of the batch, and the results copy those from it.
-    games = sum(each[(0,) * each.ndim].astype(jnp.int32) for each in arguments)
-    settings = {"key": _registered(*rules), "name": name, "reused": reused}
-    return _call.bind(games, *arguments, results=tuple(results), **settings)
+    return _call(arguments, results, key=_registered(*rules), name=name, reused=reused)
 
 
-def _result_types(games: Any, *_: Any, results: Shapes, **__: Any) -> list[Any]:
-    return [games.update(games.shape + each.shape, each.dtype) for each in results]
-
-
-def _batched(arguments: Sequence[Any], axes: Sequence[int | None], **settings: Any) -> Any:
-    size = arguments[0].shape[axes[0]]
-    fronted = [
-        jnp.broadcast_to(each, (size, *each.shape)) if axis is None else jnp.moveaxis(each, axis, 0)
-        for each, axis in zip(arguments, axes, strict=True)
-    ]
-    results = _call.bind(*fronted, **settings)
-    return results, [0] * len(results)
-
-
-def through_xla(context: Any, *arguments: Any, key: int, name: str, reused: int, **_: Any) -> Any:
-    batch_rank = context.avals_in[0].ndim
-    context = context.replace(avals_in=context.avals_in[1:])
+def through_xla(context: Any, *arguments: Any, key: int, name: str, reused: int) -> Any:
+    batch_rank = context.avals_in[0].ndim - 1  # A first argument has one axis of its own.
     lowering = jax.ffi.ffi_lowering(
         _TARGET,
         operand_output_aliases={index: index for index in range(reused)},
@@ -64,7 +39,7 @@ def through_xla(context: Any, *arguments: Any, key: int, name: str, reused: int,
             "sdy.sharding_rule": _sharding_rule(batch_rank, context.avals_in, context.avals_out),
         },
     )
-    return lowering(context, *arguments[1:], key=np.int64(key), name=name)
+    return lowering(context, *arguments, key=np.int64(key), name=name)
 
 
 def through_host(context: Any, *arguments: Any, key: int, name: str, **_: Any) -> Any:
@@ -76,7 +51,7 @@ def through_host(context: Any, *arguments: Any, key: int, name: str, **_: Any) -
         native.extension().run_atari(key, name, inputs, outputs)
         return outputs
 
-    return lower_callback(context.replace(avals_in=context.avals_in[1:]), run, *arguments[1:])
+    return lower_callback(context, run, *arguments)
 
 
 def _lower(context: Any, *arguments: Any, **settings: Any) -> Any:
@@ -101,12 +76,7 @@ def _sharding_rule(batch_rank: int, inputs: Sequence[Any], outputs: Sequence[Any
     return ir.Attribute.parse(f"#sdy.op_sharding_rule<{mapping} {{{listed}}}, custom>")
 
 
-_call = Primitive(_TARGET)
-_call.multiple_results = True
-_call.def_impl(functools.partial(xla.apply_primitive, _call))
-_call.def_abstract_eval(_result_types)
-batching.primitive_batchers[_call] = _batched
-mlir.register_lowering(_call, _lower, cacheable=False)
+_call = batched_primitive(_TARGET, _lower)
 
 
 @functools.cache

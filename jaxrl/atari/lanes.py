@@ -85,6 +85,7 @@ class AtariLanes(Lanes):
                 *self._setup, num_lanes, backend=self.backend, keep_screens=keep_screens
             )
         self.num_actions, self.observations = self._lanes.num_actions, self._lanes.observations
+        self.new_planes = recipe.picture_shape[0] + (recipe.time_limit is not None)
         self.consoles: Any = self._lanes.consoles
 
     def start(self, lane: int, seed: int, log: Log | None = None) -> None:

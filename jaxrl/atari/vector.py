@@ -224,7 +224,8 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         require(self._was_reset, "call reset before render")
         return tuple(self._lanes.render(lane) for lane in range(self.num_envs))
 
-    def close_extras(self, **_: Any) -> None:
+    def close_extras(self) -> None:
+        """Give up the threads. `close` calls this."""
         self._wait_for_compiled_code()
         self._lanes.close()
         self._native = None

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl import native
-from jaxrl.atari.callback import call_host, refuse_copies
 from jaxrl.atari.records import RECORD
+from jaxrl.callback import call_host, refuse_copies
 from jaxrl.errors import require
 from jaxrl.planes import Parcel, Sender, stacked, stored
 
@@ -105,10 +105,8 @@ class ByCallback:
     """Only actions, new frames and a few numbers cross between the host and the device."""
 
     def __init__(self, envs: "VectorEnv") -> None:
-        recipe = envs.rules.recipe
-        new_planes = recipe.picture_shape[0] + (recipe.time_limit is not None)
         self._envs, self._version = envs, 0
-        self._sender = Sender(envs._lanes.observations.shape, new_planes)
+        self._sender = Sender(envs._lanes.observations.shape, envs._lanes.new_planes or 1)
         self.slots_shape = self._sender.slots.shape
 
     def step(self, handle: Handle) -> tuple[Handle, jax.Array, jax.Array]:

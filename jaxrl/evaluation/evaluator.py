@@ -1,6 +1,7 @@
 """Scoring one network many times over, as a training loop does."""
 
 import dataclasses
+import functools
 import time
 from typing import Any
 
@@ -8,6 +9,7 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.data.result import Result
 from jaxrl.errors import require
+from jaxrl.evaluation.in_jit import Scorer, is_traced, stacked_axes
 from jaxrl.evaluation.plan import plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.evaluation.settings import EvaluationSettings
@@ -21,6 +23,9 @@ class Evaluator:
     Every call plays the same seeds, so a change in score comes from the weights and not from luck.
     It gives the result that `evaluate_agent` would: each call looks at the network anew, and
     compiles again only if something other than its weights has changed.
+
+    It can also be called inside `jit`, `scan` and `vmap`, or on weights stacked along leading axes,
+    such as those of several seeds. It then plays on the CPU, and gives only arrays.
 
     Args:
         agent: The network, with any weights of the right shapes, and its game and recipe.
@@ -60,7 +65,7 @@ class Evaluator:
         count = len(plan.episodes_to_play(range(samples)))
         self._engine.prepare(plan.agent, plan.make_lanes, count, plan.detail, plan.setup.precision)
 
-    def __call__(self, params: Any = None, *, output: files.PathLike | None = None) -> Result:
+    def __call__(self, params: Any = None, *, output: files.PathLike | None = None) -> Any:
         """Play the episodes with these weights.
 
         Args:
@@ -69,10 +74,21 @@ class Evaluator:
             output: A folder to store the result in. Each set of weights needs its own.
 
         Returns:
-            The scores, the summary and the episodes.
+            A `Result`, with the scores, the summary and the episodes. For traced or stacked
+            weights, `Scores`, with only `scores`, `lengths` and `mean`.
         """
-        self._engine.started_at = time.perf_counter()
+        if is_traced(params) or stacked_axes(params, self._agent.params):
+            require(output is None, "traced or stacked weights cannot be given an output folder")
+            return self._scorer(params, self._agent.params)
+        return self._play(params, self._engine, output)
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._play, self._engine.execution, self._settings.samples)
+
+    def _play(self, params: Any, engine: Engine, output: files.PathLike | None = None) -> Result:
+        engine.started_at = time.perf_counter()
         agent = self._agent if params is None else dataclasses.replace(self._agent, params=params)
         plan = plan_evaluation(agent, self._settings, output=output)
-        with evaluated(plan, self._engine, output, progress=self._progress) as result:
+        with evaluated(plan, engine, output, progress=self._progress) as result:
             return result

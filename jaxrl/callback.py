@@ -1,14 +1,15 @@
-"""Calls from compiled code to a Python function of NumPy arrays.
+"""Calls from compiled code to the host.
 
 JAX's own callbacks first put their arguments on a CPU device. That takes time, fails under
 `JAX_PLATFORMS=cuda`, and can wait for ever on the thread that is running the callback.
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax._src import callback as jax_callback
 from jax.extend.core import Primitive
@@ -39,6 +40,44 @@ def lower_callback(
         sharding=sharding,
     )
     return results
+
+
+def batched_primitive(name: str, lower: Callable[..., Any]) -> Callable[..., Sequence[jax.Array]]:
+    """A pure function, `f(arguments, results, **settings)`, that takes a whole batch in one call.
+
+    Under `vmap`, however nested, every argument and result gains the batch's axes in front. The
+    results are sharded as the batch is, where JAX's own calls type them as equal on all devices.
+    """
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
+
+    def call(arguments: Iterable[Any], results: Shapes, **settings: Any) -> Sequence[jax.Array]:
+        # One number for each item, which is never computed. JAX's own rules give it the shape and
+        # the sharding of the batch, and the results copy those from it.
+        arguments = tuple(arguments)
+        items = sum(each[(0,) * each.ndim].astype(jnp.int32) for each in arguments if each.size)
+        return primitive.bind(items, *arguments, results=tuple(results), **settings)
+
+    def result_types(items: Any, *_: Any, results: Shapes, **__: Any) -> list[Any]:
+        return [items.update(items.shape + each.shape, each.dtype) for each in results]
+
+    def batched(arguments: Sequence[Any], axes: Sequence[Any], **settings: Any) -> Any:
+        size = arguments[0].shape[axes[0]]
+        fronted = [
+            jnp.broadcast_to(x, (size, *x.shape)) if axis is None else jnp.moveaxis(x, axis, 0)
+            for x, axis in zip(arguments, axes, strict=True)
+        ]
+        results = primitive.bind(*fronted, **settings)
+        return results, [0] * len(results)
+
+    def lowering(context: Any, _: Any, *arguments: Any, results: Shapes, **settings: Any) -> Any:
+        return lower(context.replace(avals_in=context.avals_in[1:]), *arguments, **settings)
+
+    primitive.def_abstract_eval(result_types)
+    batching.primitive_batchers[primitive] = batched
+    mlir.register_lowering(primitive, lowering, cacheable=False)
+    return call
 
 
 def call_host(function: Function, results: Shapes, *arguments: Any) -> Sequence[jax.Array]:
