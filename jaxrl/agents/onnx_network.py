@@ -2,7 +2,9 @@
 
 import functools
 import hashlib
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,7 +46,7 @@ class OnnxNetwork(HostNetwork):
 
     def __init__(self, path: files.PathLike) -> None:
         try:
-            model = onnx.load(path, format="protobuf")  # With any weights in a file beside it.
+            model = _load(path)
             self._bytes = model.SerializeToString()
             pixels, *self._carry_inputs = (
                 (each.name, each.shape, each.type) for each in self._session.get_inputs()
@@ -140,3 +142,16 @@ def _operations(graph: Any) -> Iterator[Operation]:
         elif node.op_type != "Shape":
             kind = _KINDS.get(node.op_type, "other")
             yield Operation(kind, node.input[:1] if kind == "copy" else node.input, node.output)
+
+
+def _load(path: files.PathLike) -> Any:
+    """The model, with any weights in files beside it. ONNX refuses any from another folder."""
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    # It also refuses links, and in the Hub's cache a model and its weights link into one folder.
+    home = Path(path).resolve().parent
+    for tensor in onnx.external_data_helper._get_all_tensors(model):
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                entry.value = os.path.relpath((Path(path).parent / entry.value).resolve(), home)
+    onnx.load_external_data_for_model(model, str(home))
+    return model

@@ -121,7 +121,7 @@ def _described(live: Any, named: Any) -> tuple[ZooSettings, dict[str, Any]]:
     def attribute(wrapper: str, name: str, otherwise: Any) -> Any:
         return base.get_attr(name, [0])[0] if wrapper in wrappers else otherwise
 
-    if "AtariWrapper" in wrappers:
+    if wrappers.get("AtariWrapper") == {}:  # Only our own `make_atari_env` records its arguments.
         wrappers["AtariWrapper"] = {
             "noop_max": attribute("NoopResetEnv", "noop_max", 0),
             "frame_skip": attribute("MaxAndSkipEnv", "_skip", 1),
@@ -143,7 +143,7 @@ def _described(live: Any, named: Any) -> tuple[ZooSettings, dict[str, Any]]:
             {name: each} for name, each in wrappers.items() if name not in _CHANGE_NOTHING
         ],
         "vec_env_wrapper": sorted({type(layer).__name__ for layer in vector} - _CHANGE_NOTHING),
-        "frame_stack": stacks[0] if stacks else 1,
+        "frame_stack": stacks[0] if stacks else getattr(base, "n_stack", 1),
     }
     if spec is None:
         args = {"env": named} if isinstance(named, str) else {}

@@ -1,19 +1,21 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 import pytest
 
+import jaxrl
 from jaxrl import InputError
 from jaxrl.atari import PROTOCOLS, RECIPES, AtariLanes
 from jaxrl.atari.randomness import SeededRandomness
 
 sb3 = pytest.importorskip("stable_baselines3")
 
-from stable_baselines3.common import env_util, monitor, vec_env  # noqa: E402
+from stable_baselines3.common import env_util, logger, monitor, vec_env  # noqa: E402
 from stable_baselines3.common.atari_wrappers import NoopResetEnv  # noqa: E402
 from stable_baselines3.common.evaluation import evaluate_policy  # noqa: E402
 
-from jaxrl.integrations.sb3 import make_atari_env  # noqa: E402
+from jaxrl.integrations.sb3 import EvalCallback, make_atari_env  # noqa: E402
 
 SEED = 7
 
@@ -81,10 +83,28 @@ def test_stable_baselines_trains_evaluates_and_reads_the_monitor(tmp_path):
     )
     small = {"features_extractor_kwargs": {"features_dim": 8}}
     model = sb3.A2C("CnnPolicy", envs, policy_kwargs=small, seed=0).learn(10)
+    agent = jaxrl.Agent.from_sb3(model)
+    assert (agent.game, agent.protocol, agent.recipe) == envs.rules
     scores, _ = evaluate_policy(model, envs, 2, deterministic=False, return_episode_rewards=True)
     assert envs.render().shape == (420, 160, 3)
     envs.close()
     assert len(scores) == 2 and set(scores) <= set(monitor.load_results(tmp_path).r)
+
+
+def test_the_callback_logs_score_and_bias_and_keeps_the_best_model(tmp_path):
+    model = sb3.A2C("MlpPolicy", "CartPole-v1", learning_rate=0.01, gamma=0.9, seed=0)
+    model.set_logger(logger.configure(str(tmp_path), ["csv"]))
+    folder, settings = tmp_path / "best", {"samples": 4, "temperature": 1}
+    callback = EvalCallback(eval_freq=40, best_model_save_path=folder, **settings)
+    model.learn(120, callback)
+
+    rows = pd.read_csv(tmp_path / "progress.csv").dropna(subset="eval/mean_reward")
+    assert rows["time/total_timesteps"].tolist() == [40, 80, 120]
+    best = rows.loc[rows["eval/mean_reward"].idxmax()]
+    assert rows["eval/mean_reward"].nunique() > 1
+    audit = jaxrl.audit_values(jaxrl.load_agent(folder, env="CartPole-v1"), **settings)
+    assert audit.result.mean == best["eval/mean_reward"] == callback.best_mean_reward
+    assert audit.summary["rows"][0]["bias"] == pytest.approx(best["eval/value_bias"], abs=1e-4)
 
 
 def test_what_cannot_be_kept_is_refused():

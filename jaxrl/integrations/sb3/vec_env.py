@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, WrapperSpec
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -28,6 +29,7 @@ class AtariVecEnv(VecEnv):
     def __init__(
         self,
         rules: Rules,
+        spec: EnvSpec,
         num_envs: int,
         *,
         clip_reward: bool,
@@ -35,6 +37,7 @@ class AtariVecEnv(VecEnv):
         writers: list[Any],
     ) -> None:
         self.rules, self.render_mode = rules, "rgb_array"
+        self.spec, self.n_stack = spec, rules.recipe.stack  # `Agent.from_sb3` reads these.
         self._clip_reward, self._channels_last, self._writers = clip_reward, channels_last, writers
         # The wrappers show the picture in which a life was lost, and keep the points of the steps
         # that follow from the agent. So those steps are played from here, and not in the lanes.
@@ -207,6 +210,7 @@ def make_atari_env(
         pool=wrapper.frame_skip > 1,
         restack_each_life=wrapper.terminal_on_life_loss,
     )
+    described = WrapperSpec("AtariWrapper", "", dataclasses.asdict(wrapper))
     writers = []
     if monitor_dir is not None:
         header = {"t_start": time.time(), "env_id": env_id}
@@ -214,6 +218,7 @@ def make_atari_env(
         writers = [ResultsWriter(str(Path(monitor_dir, str(n))), header) for n in numbers]
     envs = AtariVecEnv(
         Rules(game, protocol, recipe),
+        EnvSpec(env_id, kwargs=to_plain(env_kwargs or {}), additional_wrappers=(described,)),
         n_envs,
         clip_reward=wrapper.clip_reward,
         channels_last=n_stack is None,
