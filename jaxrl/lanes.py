@@ -45,6 +45,7 @@ class Lanes(abc.ABC):
 
     num_actions: int  # Or the size of a continuous action.
     observations: np.ndarray  # [N, ...]; updated in place by start, step and restore.
+    new_planes: int | None = None  # If observations are frame stacks, what a step usually adds.
     legal: np.ndarray | None = None  # [N, A] bool, updated alike, if some actions are forbidden.
 
     @abc.abstractmethod

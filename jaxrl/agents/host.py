@@ -16,6 +16,11 @@ class HostNetwork(abc.ABC):
     batch_size: int | None = None  # The only size of batch that it takes, if there is one.
     outputs: Outputs | None = None  # What it returns, if its kind shows that.
 
+    @property
+    def platform(self) -> str:
+        """Where it runs, as a result records it."""
+        return "cpu"
+
     @abc.abstractmethod
     def run(self, inputs: np.ndarray, carry: Any, key: np.ndarray | None) -> tuple[Any, Any]:
         """What one call returns, and the new carry. Every array has the batch first."""

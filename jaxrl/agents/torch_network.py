@@ -89,6 +89,10 @@ class TorchNetwork(HostNetwork):
     def _device(self) -> Any:
         return self._first_weights.device
 
+    @property
+    def platform(self) -> str:
+        return {"cpu": "cpu", "xla": "tpu"}.get(self._device.type, "gpu")
+
     def initial_carry(self, batch_size: int) -> Any:
         return self._from_torch(self._initial_carry(batch_size)) if self._initial_carry else ()
 

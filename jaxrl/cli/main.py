@@ -17,6 +17,8 @@ import jaxrl
 from jaxrl import interrupts
 from jaxrl.cli.parser import Parser
 from jaxrl.errors import InputError, is_users_mistake
+from jaxrl.rollout.execution import Execution
+from jaxrl.rollout.process import set_up_environment
 
 COMMANDS = {
     "evaluate": "Score an agent.",
@@ -67,7 +69,9 @@ def run_command(name: str, argv: Sequence[str], *, prog: str) -> int:
             command = importlib.import_module(f"jaxrl.cli.{name}")
             parser = Parser(prog=prog, description=COMMANDS[name])
             command.configure(parser)
-            code = command.run(parser.parse_args(argv)) or 0
+            args = parser.parse_args(argv)
+            set_up_environment(Execution(device=getattr(args, "device", None) or "auto"))
+            code = command.run(args) or 0
             sys.stdout.flush()
             return code
         except (KeyboardInterrupt, Exception) as error:

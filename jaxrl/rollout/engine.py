@@ -152,16 +152,12 @@ class Engine:
         fuse: bool = True,
     ) -> Sequence[Loop | FusedLoop]:
         """Open and compile whatever `count` tasks need, and share them evenly among the groups."""
-        envs = self.execution.envs or agent.env.lanes_per_worker
-        execution = dataclasses.replace(self.execution, envs=envs)
+        execution = self.execution
         device = execution.find_device(prefer_cpu=self.prefer_cpu or agent.on_host)
-        most_groups = execution.num_groups(device)
-        num_groups = min(most_groups, count)
-        most_lanes = math.ceil(execution.num_lanes / most_groups)
-        active = min(most_lanes, math.ceil(count / num_groups))
-        # Each size is a compilation, so sizes are powers of two and never shrink.
-        size = min(max(self._opened.size, 1 << (active - 1).bit_length()), most_lanes)
-        wanted = _Opened(make_lanes, max(size, MIN_BATCH), math.ceil(execution.cores / most_groups))
+        # Sizes never shrink, since each is a compilation.
+        layout = execution.layout(device, count, agent.env.lanes_per_worker, self._opened.size)
+        num_groups, active = layout.groups, layout.active
+        wanted = _Opened(make_lanes, max(layout.size, MIN_BATCH), layout.threads)
         if wanted != self._opened:
             self.close()
             self._opened = wanted
@@ -190,6 +186,7 @@ class Engine:
             values=detail in ("values", "logits"),
             precision=precision,
             split=execution.is_split(device),
+            new_planes=groups[0].new_planes,
         )
         return [
             Loop(Batch(lanes, policy, Stopwatch()), detail, max_active=active)

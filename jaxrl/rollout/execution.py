@@ -1,15 +1,26 @@
 """Where to play: on which device, with how many cores, and in how many groups of lanes."""
 
 import dataclasses
+import math
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxrl.cores import usable_cores
 from jaxrl.errors import require
 
 _DEVICE = re.compile(r"auto|(cpu|gpu|cuda|tpu)(?::(\d{1,3}))?")
 _MAX_WORKERS = _MAX_LANES = 1024
-_LANES_PER_WORKER = 32
+# A group on an accelerator has the lanes of this many workers, however many cores there are.
+_WORKERS_PER_DEVICE_GROUP = 4
+
+
+class Layout(NamedTuple):
+    """How some tasks are shared among groups of lanes."""
+
+    groups: int
+    size: int  # The lanes of each group, which is the batch that its network is compiled for.
+    active: int  # How many of them play at once.
+    threads: int  # For each group's environments.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,11 +58,6 @@ class Execution:
     def cores(self) -> int:
         return usable_cores() if self.workers is None else max(self.workers, 1)
 
-    @property
-    def num_lanes(self) -> int:
-        """The most games that are played at once, over all groups."""
-        return (self.envs or _LANES_PER_WORKER) * self.cores
-
     def is_split(self, device: Any) -> bool:
         """Whether two groups take turns, so that one emulates while the other is on the device."""
         return self.split or device.platform != "cpu"
@@ -59,21 +65,45 @@ class Execution:
     def num_groups(self, device: Any) -> int:
         return 2 if self.is_split(device) else min(self.cores, self.max_groups)
 
+    def layout(self, device: Any, tasks: int, usual_envs: int, least_size: int) -> Layout:
+        """For this many tasks, of a family whose default `envs` is `usual_envs`."""
+        most_groups = self.num_groups(device)
+        groups = min(most_groups, tasks)
+        size = math.ceil((self.envs or usual_envs) * self.cores / most_groups)
+        if self.is_split(device):
+            # An accelerator picks its kernels by the batch size, and they round differently. So a
+            # resumed run, with fewer episodes left and maybe other cores, must get the same size.
+            if self.envs is None:
+                size = usual_envs * (1 if device.platform == "cpu" else _WORKERS_PER_DEVICE_GROUP)
+            # The groups take turns, so each can use every core.
+            return Layout(groups, size, min(size, math.ceil(tasks / groups)), self.cores)
+        active = min(size, math.ceil(tasks / groups))
+        # Each size is a compilation, so sizes are powers of two.
+        size = min(max(least_size, 1 << (active - 1).bit_length()), size)
+        return Layout(groups, size, active, math.ceil(self.cores / most_groups))
+
     def find_device(self, *, prefer_cpu: bool = False) -> Any:
         """The JAX device. `auto` takes a GPU or TPU if JAX has one, unless `prefer_cpu` is set."""
         import jax
 
         platform, number = self.platform, int(self.device.partition(":")[2] or 0)
         if platform == "auto":
-            default = "cpu" if prefer_cpu else jax.default_backend()
+            default = "cpu" if prefer_cpu and _devices("cpu") else jax.default_backend()
             platform = default if default in ("gpu", "tpu") else "cpu"
-        try:
-            devices = jax.local_devices(backend=platform)
-        except RuntimeError:
-            devices = []
+        devices = _devices(platform)
+        require(devices or platform != "cpu", "JAX may not use the CPU: add cpu to JAX_PLATFORMS")
         extra = {"gpu": "cuda"}.get(platform, platform)
         require(
             devices, f"JAX finds no {platform.upper()} here; it needs one, and the {extra} extra"
         )
         require(number < len(devices), f"there is no {platform}:{number}; JAX finds {len(devices)}")
         return devices[number]
+
+
+def _devices(platform: str) -> list[Any]:
+    import jax
+
+    try:
+        return jax.local_devices(backend=platform)
+    except RuntimeError:
+        return []

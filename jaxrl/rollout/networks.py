@@ -14,10 +14,18 @@ from jaxrl.agents.agent import Agent
 from jaxrl.agents.prediction import Prediction
 from jaxrl.agents.translating import in_jax_if_possible
 from jaxrl.errors import InputError, require
+from jaxrl.planes import Parcel, Sender, stacked, stored
 from jaxrl.rollout.execution import Execution
-from jaxrl.rollout.policy import ActiveLanesPolicy, Carry, Outputs, Policy, WholeGroupPolicy
+from jaxrl.rollout.policy import (
+    ActiveLanesPolicy,
+    Carry,
+    NewestFramePolicy,
+    Outputs,
+    Policy,
+    WholeGroupPolicy,
+)
 from jaxrl.rollout.reuse import with_reuse
-from jaxrl.rollout.tuning import tuned
+from jaxrl.rollout.tuning import compiler_options, tuned
 
 # On a CPU, smaller batches use other kernels, whose results differ in more of their last bits.
 MIN_BATCH = 4
@@ -36,7 +44,7 @@ class Networks:
 
     def __init__(self) -> None:
         self._computation: Any = None
-        self._compiled: dict[Any, _Compiled] = {}
+        self._compiled: dict[Any, _Compiled | _OnSlots] = {}
 
     def policies(
         self,
@@ -48,8 +56,9 @@ class Networks:
         values: bool,
         precision: str = "float32",
         split: bool = False,
+        new_planes: int | None = None,
     ) -> list[Policy]:
-        """A policy for each of `count` groups of lanes whose observations are like these."""
+        """A policy for each of `count` groups of lanes with such observations and `new_planes`."""
         agent = in_jax_if_possible(agent)
         if agent.on_host:
             require(precision == "float32", f"{agent.name} does not run in JAX, so not in bfloat16")
@@ -63,15 +72,59 @@ class Networks:
             params = jax.device_put(agent.params, device)
             leaves, tree = jax.tree.flatten((params, observations))
             shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-            key = shapes, tree, device, values, precision, split
+            key = shapes, tree, device, values, precision, split, new_planes
             if key not in self._compiled:
                 forward = forward_function(agent, values, jnp)
                 if precision == "bfloat16":
                     forward = tuned(forward, bfloat16=True)
                 whole = split or device.platform != "cpu"
                 reuse = not whole and precision == "float32"
-                self._compiled[key] = _Compiled(agent, forward, params, observations, whole, reuse)
+                if whole and new_planes:
+                    compiled: Any = _OnSlots(
+                        agent, forward, params, observations, new_planes, device
+                    )
+                else:
+                    compiled = _Compiled(agent, forward, params, observations, whole, reuse, device)
+                self._compiled[key] = compiled
             return self._compiled[key].policies(agent, params, count, device)
+
+
+def _inputs(agent: Agent, observations: np.ndarray) -> tuple[Any, ...]:
+    """The shapes of the observations, the carry and the keys."""
+    size = len(observations)
+    carry = jax.tree.leaves(jax.eval_shape(lambda: agent.initial_carry(size)))
+    keys = np.zeros((size, 2), np.uint32) if agent.needs_keys else None
+    return jax.tree.map(_shape, (observations, carry, keys))
+
+
+class _OnSlots:
+    """A network that is sent only the new planes of its frame stacks."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        forward: Callable[..., Outputs],
+        params: Any,
+        stacks: np.ndarray,
+        new_planes: int,
+        device: Any,
+    ) -> None:
+        def step(params: Any, slots: Any, parcel: Parcel, sources: Any, *others: Any) -> Any:
+            slots = stored(slots, parcel)
+            seen = stacked(slots, sources)
+            return forward(params, seen, *others), slots, seen
+
+        self._new_sender = functools.partial(Sender, stacks.shape, new_planes)
+        sender = self._new_sender()
+        sent = jax.tree.map(_shape, (sender.slots, sender.next_parcel(), sender.sources))
+        lowered = jax.jit(step, donate_argnums=1).lower(params, *sent, *_inputs(agent, stacks)[1:])
+        self._function = lowered.compile(compiler_options(device))
+
+    def policies(self, agent: Agent, params: Any, count: int, device: Any) -> list[Policy]:
+        function = functools.partial(self._function, params)
+        return [
+            NewestFramePolicy(agent, device, function, self._new_sender()) for _ in range(count)
+        ]
 
 
 class _Compiled:
@@ -83,25 +136,22 @@ class _Compiled:
         observations: np.ndarray,
         whole: bool,
         reuse: bool,
+        device: Any,
     ) -> None:
-        def inputs(size: int) -> tuple[Any, ...]:
-            carry = jax.tree.leaves(jax.eval_shape(lambda: agent.initial_carry(size)))
-            keys = np.zeros((size, 2), np.uint32) if agent.needs_keys else None
-            return jax.tree.map(_shape, (observations[:size], carry, keys))
-
         self._num_lanes = size = len(observations)
-        self._batch_size = None
-        self._reusing = with_reuse(forward, params, *inputs(size)) if reuse else None
+        self._batch_size, inputs = None, _inputs(agent, observations)
+        self._reusing = with_reuse(forward, params, *inputs) if reuse else None
         if self._reusing and self._reusing.uses_kernel:
             state = self._reusing.prepare(params), self._reusing.new_cache()
             active = np.ones(size, bool)
             apply = jax.jit(self._reusing.apply, donate_argnums=1)
-            self._function = apply.lower(*state, active, *inputs(size)).compile()
+            self._function = apply.lower(*state, active, *inputs).compile()
             return
         self._reusing = None
         if not whole:
             self._batch_size = size = min(size, _CPU_BATCH)
-        self._function = jax.jit(forward).lower(params, *inputs(size)).compile()
+        lowered = jax.jit(forward).lower(params, *_inputs(agent, observations[:size]))
+        self._function = lowered.compile(compiler_options(device))
 
     def policies(self, agent: Agent, params: Any, count: int, device: Any) -> list[Policy]:
         platform = device.platform

@@ -10,6 +10,7 @@ import numpy as np
 from jaxrl.agents.actions import step_keys
 from jaxrl.agents.agent import Agent
 from jaxrl.errors import InputError
+from jaxrl.planes import Sender, stored
 
 Carry = list[Any]  # The leaves of an agent's carry.
 Outputs = tuple[Any, Any, Carry]  # Logits [B, A], values [B, V], and the next carry.
@@ -100,13 +101,36 @@ class WholeGroupPolicy(Policy):
         return np.asarray(logits)[lanes], np.asarray(values)[lanes]
 
 
+class NewestFramePolicy(Policy):
+    """As `WholeGroupPolicy`, for frame stacks on a device, which keeps the older frames."""
+
+    def __init__(
+        self, agent: Agent, device: Any, function: Callable[..., Any], sender: Sender
+    ) -> None:
+        super().__init__(agent, len(sender.sources), device.platform)
+        self._function, self._sender = function, sender
+        self._slots = jax.numpy.zeros(sender.slots.shape, np.uint8, device=device)
+
+    def _run(self, observations: np.ndarray, lanes: np.ndarray, keys: Any) -> tuple[Any, Any]:
+        parcel = self._sender.take(observations)
+        while self._sender.has_more:
+            self._slots = _store(self._slots, self._sender.next_parcel())
+        (logits, values, self._carry), self._slots, self.seen = self._function(
+            self._slots, parcel, self._sender.sources, self._carry, keys
+        )
+        return np.asarray(logits)[lanes], np.asarray(values)[lanes]
+
+
+_store = jax.jit(stored, donate_argnums=0)
+
+
 class ActiveLanesPolicy(Policy):
     """Only the lanes in play are computed, `batch_size` at a time, or all at once if it is None."""
 
     def __init__(
         self, agent: Agent, num_lanes: int, function: Callable[..., Outputs], batch_size: int | None
     ) -> None:
-        super().__init__(agent, num_lanes, "cpu")
+        super().__init__(agent, num_lanes, agent.network.platform if agent.on_host else "cpu")
         self._function, self._batch_size = function, batch_size
 
     def _run(self, observations: np.ndarray, lanes: np.ndarray, keys: Any) -> tuple[Any, Any]:

@@ -11,15 +11,30 @@ from jaxrl.rollout.execution import Execution
 _MAX_CACHE_BYTES = 2**29
 
 
-def set_up_own_process(execution: Execution) -> None:
-    """Import JAX with settings that suit us. If it is already in use, its user's settings stay."""
+def set_up_environment(execution: Execution) -> None:
+    """Set the variables that JAX reads, should it be imported. If it has been, nothing changes."""
     if "jax" in sys.modules:
         return
+    platforms = os.environ.get("JAX_PLATFORMS")
     if execution.platform == "cpu":
-        os.environ.setdefault("JAX_PLATFORMS", "cpu")  # Or JAX would open every GPU that it finds.
+        os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would open every GPU that it finds.
+    elif platforms and "cpu" not in platforms.split(","):
+        os.environ["JAX_PLATFORMS"] = f"{platforms},cpu"  # Some work is always done there.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if not os.environ.get("JAX_COMPILATION_CACHE_DIR") and (folder := _cache_folder()):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
+        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(_MAX_CACHE_BYTES)  # Also locks it.
+        os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
+    # A damaged entry or a full disk costs only a compilation.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
+
+def set_up_own_process(execution: Execution) -> None:
+    """Also import JAX, for playing. If it is already in use, its user's settings stay."""
+    if "jax" in sys.modules:
+        return
+    set_up_environment(execution)
     gc.disable()  # Imports make many objects and little garbage.
     try:
         import flax.linen  # noqa: F401
@@ -27,14 +42,7 @@ def set_up_own_process(execution: Execution) -> None:
     finally:
         gc.freeze()
         gc.enable()
-
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # Our own threads fill the cores.
-    if not jax.config.values["jax_compilation_cache_dir"] and (folder := _cache_folder()):
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_compilation_cache_max_size", _MAX_CACHE_BYTES)  # Also locks it.
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        # A damaged entry or a full disk costs only a compilation.
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def _cache_folder() -> Path | None:

@@ -17,7 +17,7 @@ from jaxrl.rollout.networks import float32_on, forward_function
 from jaxrl.rollout.policy import Outputs
 from jaxrl.rollout.reuse import ReusingNetwork, with_reuse
 from jaxrl.rollout.tasks import Detail
-from jaxrl.rollout.tuning import tuned
+from jaxrl.rollout.tuning import compiler_options, tuned
 
 CPU_BATCH = 32  # Of a network in XLA. It is fixed, as the games' is, but idle lanes cost less.
 _MAX_PROGRAMS = 8
@@ -82,7 +82,8 @@ class _Program:
         )
         arguments = *self.first_arguments(params), queue
         with jax.enable_x64(True):
-            self.function = jax.jit(function, donate_argnums=1).lower(*arguments).compile()
+            lowered = jax.jit(function, donate_argnums=1).lower(*arguments)
+            self.function = lowered.compile(compiler_options(form.device))
 
     def first_arguments(self, params: Any) -> tuple[Any, Any]:
         """The weights as the program takes them, and an empty cache for the kernel."""
