@@ -73,6 +73,16 @@ class State(struct.PyTreeNode):
         vars(self).update(stored)
 
 
+State.replace.__doc__ = """A copy with some fields changed.
+
+Args:
+    **updates: The new values, by name.
+
+Returns:
+    The new state.
+"""
+
+
 @dataclasses.dataclass(frozen=True)
 class Environment:
     """What `make` gives. It is hashable, so it can be a static argument of `jit`.

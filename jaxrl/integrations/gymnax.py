@@ -11,7 +11,7 @@ from gymnax.environments import environment, spaces
 from jaxrl import atari
 from jaxrl.atari.environment import Environment, State
 
-__all__ = ["Atari", "make"]
+__all__ = ["make"]
 
 
 @struct.dataclass
@@ -26,12 +26,7 @@ class EnvParams(environment.EnvParams):
 
 
 class Atari(environment.Environment):
-    """What `make` gives.
-
-    A game's randomness is in its state, so `step` ignores its key. The `info` of a step also has
-    `score` and `length`, which count raw points and steps over all of a game's lives, `game_ended`,
-    which says when they are final, and `lives`.
-    """
+    """What `make` gives."""
 
     def __init__(self, env: Environment, channels_last: bool) -> None:
         self._env, self._channels_last = env, channels_last
@@ -107,6 +102,10 @@ def _info(game: State) -> dict[str, jax.Array]:
 
 def make(game: str, *, channels_last: bool = True, **options: Any) -> tuple[Atari, EnvParams]:
     """As `gymnax.make`, for an Atari game.
+
+    A game's randomness is in its state, so `step` ignores its key. The `info` of a step also has
+    `score` and `length`, which count raw points and steps over all of a game's lives, `game_ended`,
+    which says when they are final, and `lives`.
 
     Args:
         game: Any common spelling of its name.

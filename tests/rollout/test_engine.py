@@ -140,9 +140,9 @@ def test_an_accelerators_two_groups_are_even_and_emulate_while_the_other_waits(m
 def test_a_network_is_compiled_once_in_full_float32(split, monkeypatch):
     programs, compile_ = [], jax.stages.Lowered.compile
 
-    def counted(lowered):
+    def counted(lowered, *options):
         programs.append(lowered.as_text())
-        return compile_(lowered)
+        return compile_(lowered, *options)
 
     class Product(nn.Module):
         def __call__(self, observations):
