@@ -15,6 +15,7 @@ _HOMES = {
     "ValueMeaning": "data.meaning",
     "audit_values": "audit.run",
     "check_agent": "evaluation.checking.run",
+    "compare": "diagnosis.comparing.run",
     "diagnose": "diagnosis.run",
     "evaluate_agent": "evaluation.run",
     "load_agent": "importers.load",
@@ -22,6 +23,7 @@ _HOMES = {
     "replay": "evaluation.replay",
     "save_agent": "agents.checkpoint",
     "state_at": "evaluation.state_at",
+    "take_over": "diagnosis.comparing.handing_over",
     **dict.fromkeys(("atari", "envs", "report", "returns", "stats", "training"), ""),
 }
 

@@ -19,6 +19,8 @@ MODULES = {
         "audit.settings.AuditSettings",
         "audit.run.Audit",
         "evaluation.checking.findings.Check",
+        "diagnosis.run.Diagnosis",
+        "diagnosis.comparing.run.Comparison",
         "evaluation.replay.Replay",
         "data.compressed.CompressedFrames",
     ],

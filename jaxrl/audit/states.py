@@ -61,7 +61,7 @@ def find_states(
     """The states of each group that was asked for: `failures`, `drops` and `named`."""
     groups = {}
     if "failures" in wanted:
-        stakes = Stakes.of(episodes)
+        stakes = Stakes.of(episodes, env)
         groups["failures"] = {
             State(failure.episode, max(failure.step - before, failure.earliest))
             for episode in episodes

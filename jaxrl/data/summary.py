@@ -11,6 +11,7 @@ import msgspec
 from jaxrl import files
 from jaxrl.data import format_1
 from jaxrl.data.audit_summary import AuditSummary, Interval
+from jaxrl.data.diagnosis_summary import DiagnosisSummary, FailureRow
 from jaxrl.data.setup import FORMAT
 from jaxrl.errors import InputError, require
 from jaxrl.settings import checked
@@ -123,8 +124,8 @@ class Additions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     verified: Verified | None = None
     audit: AuditSummary | None = None
-    diagnosis: dict[str, Any] | None = None
-    failures: list[dict[str, Any]] | None = None
+    diagnosis: DiagnosisSummary | None = None
+    failures: list[FailureRow] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -2,85 +2,142 @@
 
 import collections
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jaxrl.atari.games import ACTION_NAMES
-from jaxrl.atari.protocol import Protocol
+from jaxrl.audit.failures import Stakes
+from jaxrl.data.diagnosis_summary import Cause, FailureRow, RobustnessRow, Survival
 from jaxrl.diagnosis.avoiding import SAFE_STEPS
-from jaxrl.diagnosis.survival import Survival, deciding
+from jaxrl.diagnosis.causes.found import amount
+from jaxrl.diagnosis.controls import Controls
+from jaxrl.diagnosis.scenes import loss
+from jaxrl.diagnosis.survival import deciding
 from jaxrl.media.pages import Cell, Table
 from jaxrl.media.words import counted
-from jaxrl.settings import from_plain
 
-Row = dict[str, Any]
-
-KINDS = {"life": "life lost", "game": "game lost", "point": "point conceded"}
-CAUSES = {"luck": "bad luck", "habit": "bad habit", "unclear": "unclear", None: "–"}
+VERDICTS = {"luck": "bad luck", "habit": "bad habit", "unclear": "unclear", None: "–"}
 _FORESIGHT = {"in_time": "in time", "too_late": "too late", "never": "no", None: "–"}
-RULES = {
-    "sticky_probability": "sticky probability",
-    "epsilon": "random action probability",
-    "mode": "mode",
-    "difficulty": "difficulty",
-}
+WHERE_NOT_WHY = "A condition says where an agent fails, not why."
 
 
-def findings(summary: Row) -> list[str]:
-    sentences = [*_failures(summary), *_robustness(summary["diagnosis"]["robustness"])]
-    return [sentence[0].upper() + sentence[1:] for sentence in sentences]
+def rule_name(rule: str) -> str:
+    return "random action probability" if rule == "epsilon" else rule.replace("_", " ")
 
 
-def _failures(summary: Row) -> Iterator[str]:
-    failures, about = summary["failures"], summary["diagnosis"]
-    games = counted(len(summary["episodes"]), "game")
-    played = f"in {games}, with a mean score of {summary['mean']:,.1f}, the agent"
-    if not failures:
-        if about["stakes"]["lives"]:
-            yield f"{played} never failed: it lost no life and had no penalty."
-        elif about["stakes"]["penalties"]:
-            yield f"{played} never failed: this game has no lives, and gave it no penalty."
-        else:
-            yield (
-                f"{played} had no failures to study: this game has no lives, and its penalty at "
-                "nearly every step is a clock."
-            )
-        return
-    points = sum(row["kind"] == "point" for row in failures)
-    lives = len(failures) - points
-    losses = [f"lost {lives:,} {'life' if lives == 1 else 'lives'}"] * bool(lives)
-    losses += [f"conceded {counted(points, 'point')}"] * bool(points)
-    yield f"{played} {' and '.join(losses)}."
+def cost(cause: Cause) -> str:
+    """What a cause costs, how many failures are like it, and what it rests on."""
+    evidence, parts = cause.evidence, []
+    like_it = f"{evidence.failures_like_it:,} of {counted(evidence.failures, 'failure')}"
+    if evidence.cost_points is not None:
+        parts.append(f"Costs {amount(evidence.cost_points)} points an episode.")
+    elif evidence.cost_failures:
+        parts.append(f"Costs {evidence.cost_failures:.2g} extra failures an episode.")
+    if cause.kind == "stall":
+        parts.append(f"It stalled {counted(evidence.failures, 'time')} for {evidence.steps} steps.")
+    elif evidence.failures and evidence.cost_points is not None:
+        parts.append(f"Accounts for about {like_it}.")
+    elif evidence.failures:
+        parts.append(f"{like_it} are like it.")
+    found_on = counted(evidence.found_on, "episode")
+    return " ".join(
+        [*parts, f"Found on {found_on}, and confirmed on {evidence.confirmed_on} more."]
+    )
 
-    warnings = [row["step"] - row["last_chance"] for row in failures if row["rescue"]]
-    if warnings:
+
+def findings(
+    failures: Sequence[FailureRow],
+    robustness: Sequence[RobustnessRow],
+    scores: Sequence[float],
+    stakes: Stakes,
+    *,
+    deterministic: bool,
+) -> list[str]:
+    """All but the causes."""
+    episodes, mean = counted(len(scores), "episode"), statistics.fmean(scores)
+    played = f"in {episodes}, with a mean score of {mean:z,.1f}, the agent"
+    sentences = [f"{played} {_losses(failures, stakes, any(scores))}."]
+    if failures:
+        sentences += [
+            *_rescues(failures, deterministic),
+            *_verdicts(failures, deterministic),
+            *_foresight(failures),
+        ]
+    return [
+        sentence[0].upper() + sentence[1:] for sentence in (*sentences, *_robustness(robustness))
+    ]
+
+
+def _losses(failures: Sequence[FailureRow], stakes: Stakes, has_scored: bool) -> str:
+    counts = collections.Counter(row.kind for row in failures)
+    lives = counts["life"] + counts["game"]
+    phrases = (
+        (lives, f"lost {lives:,} {'life' if lives == 1 else 'lives'}"),
+        (counts["point"], f"conceded {counted(counts['point'], 'point')}"),
+        (counts["end"], f"ended {counts['end']:,} of them in a {stakes.name}"),
+        (counts["return"], f"lost much of its usual return {counted(counts['return'], 'time')}"),
+    )
+    if failures:
+        return " and ".join(phrase for count, phrase in phrases if count)
+    if not stakes.can_fail:
+        return "had no failures to study, since nothing here counts as one; --failure sets a rule"
+    if not has_scored:
+        return "won nothing and lost nothing, so there is no failure to study"
+    if stakes.window:
+        return "never fell far below its usual return"
+    if stakes.ending != "never":
+        return f"never ended in a {stakes.name}"
+    return (
+        "lost no life and had no penalty"
+        if stakes.lives
+        else "had no penalty, in a game without lives"
+    )
+
+
+def _rescues(failures: Sequence[FailureRow], deterministic: bool) -> Iterator[str]:
+    rescued = [row for row in failures if row.rescue]
+    if rescued:
+        warning = statistics.median_low(row.step - (row.last_chance or 0) for row in rescued)
         yield (
-            f"a short change of actions would have avoided {len(warnings):,} of {len(failures):,}. "
-            f"The last chance came a median of {counted(statistics.median_low(warnings), 'step')} "
-            "before the game counted the failure."
-        )
-    cut_off = sum(row["cut_off"] for row in failures)
-    if unsolved := len(failures) - len(warnings) - cut_off:
+            f"a short change of actions rescues {len(rescued):,} of {len(failures):,}. The last "
+            f"chance came a median of {counted(warning, 'step')} before the failure."
+        ) + ("" if deterministic else _on_new_seeds(rescued))
+    flukes, cut_off = sum(row.fluke for row in failures), sum(row.cut_off for row in failures)
+    if flukes:
+        yield f"{flukes:,} could be avoided on the episode's own seed, but not clearly on new ones."
+    if unsolved := len(failures) - len(rescued) - flukes - cut_off:
         yield f"no rescue was found for {unsolved:,}, which does not prove that there is none."
     if cut_off:
         yield f"{cut_off:,} came within {SAFE_STEPS} steps of a cap, too late to show a rescue."
 
-    causes = collections.Counter(row["cause"] for row in failures)
-    if about["deterministic"]:
+
+def _on_new_seeds(rescued: Sequence[FailureRow]) -> str:
+    helped = statistics.fmean(row.survival_with_rescue or 0 for row in rescued)
+    alone = statistics.fmean(row.survival_without or 0 for row in rescued)
+    return f" On new seeds, {helped:.0%} survive with the change, and {alone:.0%} without."
+
+
+def _verdicts(failures: Sequence[FailureRow], deterministic: bool) -> Iterator[str]:
+    if count := sum(row.random_action is not None for row in failures):
+        yield f"{count:,} followed from one of its own random actions (ε)."
+    if deterministic:
         yield "nothing is random under these rules, so each failure is a habit and would recur."
-    elif cut_off < len(failures):
+    elif any(row.cause for row in failures):
         meanings = {
-            "luck": "{count} {were} bad luck: the agent mostly survives.",
-            "habit": "{count} {were} bad habit: it mostly fails again.",
-            "unclear": "{count} could go either way.",
+            "habit": "{count} {were} bad habit: it fails there far more often than usual.",
+            "luck": "{count} {were} bad luck: it mostly survives.",
+            "unclear": "{count} could be either.",
         }
         replayed = "each was played again from shortly before, with new randomness."
-        yield " ".join([replayed, *_counts(meanings, causes)])
+        yield " ".join(
+            [replayed, *_counts(meanings, collections.Counter(row.cause for row in failures))]
+        )
 
-    if failures[0]["value_drop"] is None:
-        yield "it has no trained values, so whether it saw failures coming cannot be told."
-    elif warnings:
-        saw = collections.Counter(row["saw_it_coming"] for row in failures if row["rescue"])
+
+def _foresight(failures: Sequence[FailureRow]) -> Iterator[str]:
+    saw = collections.Counter(row.saw_it_coming for row in failures if row.rescue)
+    if failures[0].value_drop is None:
+        yield "it records no state values, so whether it saw failures coming cannot be told."
+    elif saw:
         meanings = {
             "in_time": "in time to act before {count}",
             "too_late": "too late before {count}",
@@ -88,10 +145,10 @@ def _failures(summary: Row) -> Iterator[str]:
         }
         *first, last = _counts(meanings, saw)
         listed = f"{', '.join(first)}, and {last}" if first else last
-        yield f"of the avoidable failures, its value fell {listed}."
+        yield f"of the rescued failures, its value fell {listed}."
 
 
-def _counts(phrases: dict[str, str], counts: collections.Counter[str]) -> list[str]:
+def _counts(phrases: dict[str, str], counts: collections.Counter[Any]) -> list[str]:
     """The phrases of those kinds that occurred."""
     return [
         phrase.format(count=f"{counts[kind]:,}", were="was" if counts[kind] == 1 else "were")
@@ -100,69 +157,67 @@ def _counts(phrases: dict[str, str], counts: collections.Counter[str]) -> list[s
     ]
 
 
-def _robustness(rows: list[Row]) -> Iterator[str]:
-    others = [row for row in rows if not row["own"]]
+def _robustness(rows: Sequence[RobustnessRow]) -> Iterator[str]:
+    others = [row for row in rows if not row.own]
     if not others:
         return
-    own, episodes = rows[0]["mean"], len(rows[0]["scores"])
+    own, episodes = rows[0].mean, len(rows[0].scores)
     if episodes == 1:
         yield "one episode under each of the other rules is too few to compare scores."
         return
-    # Without an interval, every episode changed by the same amount.
-    worse = [row for row in others if (row["difference_ci95"] or [row["difference"]])[-1] < 0]
     tried = f"{len(others)} other sets of rules, on the same {episodes} episodes"
-    if not worse:
+    if not (worse := [row for row in others if row.lower]):
         yield f"its score was not clearly lower under any of {tried}."
         return
-    worst = min(worse, key=lambda row: row["mean"])
+    worst = min(worse, key=lambda row: row.mean)
     yield (
         f"its score was clearly lower under {len(worse)} of {tried}. It fell most with "
-        f"{RULES[worst['rule']]} {worst['value']:g}, from {own:,.1f} to {worst['mean']:,.1f}."
+        f"{rule_name(worst.rule)} {worst.value:g}, from {own:z,.1f} to {worst.mean:z,.1f}."
     )
 
 
-def verdict_survival(row: Row) -> Survival | None:
-    survival = [from_plain(Survival, each) for each in row["survival"]]
-    return deciding(survival) if survival else None
+def verdict_survival(row: FailureRow) -> Survival | None:
+    return deciding(row.survival) if row.survival else None
 
 
-def worst_first(failures: list[Row]) -> list[Row]:
-    """Avoidable failures come first, and of those, the ones that the agent would repeat most.
+def worst_first(failures: Sequence[FailureRow]) -> list[FailureRow]:
+    """Rescued failures come first, and of those, the ones that the agent would repeat most.
 
     A search that ran out of budget may have missed a later chance, so it makes a poorer example.
+    One at the step of an earlier one, as in episodes that open alike, goes last.
     """
 
-    def rank(row: Row) -> tuple[bool, bool, float, float]:
+    def rank(row: FailureRow) -> tuple[bool, bool, float, float]:
         survival = verdict_survival(row)
         share = survival.survived / survival.futures if survival else 1.0
-        return not row["rescue"], not row["exhaustive"], share, -(row["value_drop"] or 0.0)
+        return not row.rescue, not row.exhaustive, share, -(row.value_drop or 0.0)
 
-    return sorted(failures, key=rank)
-
-
-def action_names(summary: Row) -> list[str]:
-    codes = from_plain(Protocol, summary["protocol"]).action_codes(summary["game"])
-    return [ACTION_NAMES[code] for code in codes]
+    ranked = sorted(failures, key=rank)
+    first_at = {row.step: row.episode for row in reversed(ranked)}
+    return sorted(ranked, key=lambda row: first_at[row.step] != row.episode)
 
 
-def change(row: Row, names: list[str]) -> str:
+def change(row: FailureRow, controls: Controls) -> str:
     """What would have avoided a failure, such as `LEFT for 2 steps`."""
-    if not row["rescue"]:
-        return "too near the cap" if row["cut_off"] else "no rescue found"
-    return f"{names[row['rescue'][0]]} for {counted(row['hold'], 'step')}"
+    if row.rescue:
+        return controls.describe(row.rescue[: row.hold])
+    return "too near the cap" if row.cut_off else "only a fluke" if row.fluke else "none found"
 
 
-def failure_table(summary: Row, failures: list[Row]) -> Table:
-    names, rows = action_names(summary), []
+def failure_table(failures: Sequence[FailureRow], controls: Controls, stakes: Stakes) -> Table:
+    rows = []
     for row in failures:
-        survival = verdict_survival(row)
+        verdict = VERDICTS[row.cause]
+        if row.random_action is not None:
+            verdict = f"ε-action at {row.random_action:,}"
+        shares = row.survival_with_rescue, row.survival_without
         cells = (
-            *(str(row["episode"]), f"{row['step']:,}", KINDS[row["kind"]]),
-            "–" if row["last_chance"] is None else f"{row['last_chance']:,}",
-            change(row, names),
-            f"{survival.survived} of {survival.futures}" if survival else "–",
-            *(CAUSES[row["cause"]], _FORESIGHT[row["saw_it_coming"]]),
+            *(str(row.episode), f"{row.step:,}", loss(row.kind, stakes)),
+            "–" if row.last_chance is None else f"{row.last_chance:,}",
+            change(row, controls),
+            *("–" if share is None else f"{share:.0%}" for share in shares),
+            *(verdict, _FORESIGHT[row.saw_it_coming]),
         )
         rows.append(list(map(Cell, cells)))
-    header = ["Episode", "Step", "Failure", "Last chance", "Rescue", "Survived", "Cause"]
-    return Table("", "", [*header, "Saw it coming"], rows, labels=len(header) + 1)
+    header = ["Episode", "Step", "Failure", "Last chance", "Rescue", "Survives with", "Without"]
+    return Table("", "", [*header, "Verdict", "Saw it coming"], rows, labels=len(header) + 2)

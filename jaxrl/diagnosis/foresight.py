@@ -1,19 +1,37 @@
 """Whether the agent saw a failure coming: when its value fell."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxrl.audit.failures import Failure
+from jaxrl.data.diagnosis_summary import Foresight
 
 _STEPS_BEFORE = 200  # How long before the turning point a fall may begin.
-
-Foresight = Literal["in_time", "too_late", "never"]
+OPENING_STEPS, _FEWEST_OPENINGS = 200, 3
 
 
 class Fall(NamedTuple):
     step: int | None  # From this step on, half of the fall was in the value. None if it never was.
     size: float  # In training units, up to and including the failure itself.
+
+
+def usual_opening(openings: Sequence[np.ndarray]) -> np.ndarray:
+    """The value and the TD error, [T, 2], over the first steps of a typical episode."""
+    if len(openings) < _FEWEST_OPENINGS:
+        return np.zeros((1, 2))
+    steps = min(OPENING_STEPS, *map(len, openings)) - 1  # The last step may be a failure.
+    return np.median([each[: max(steps, 1)] for each in openings], axis=0)
+
+
+def beyond_the_usual(
+    values: np.ndarray, surprises: np.ndarray, usual: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Both, less their `usual_opening`. A fall that every episode begins with foresees nothing."""
+    later = (0, max(len(values) - len(usual), 0))
+    usual_values, usual_surprises = np.pad(usual[:, 0], later, "edge"), np.pad(usual[:, 1], later)
+    return values - usual_values[: len(values)], surprises - usual_surprises[: len(values)]
 
 
 def value_fall(

@@ -1,26 +1,47 @@
 """The score under other rules, on the same episodes."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from jaxrl import stats
+from jaxrl.data.diagnosis_summary import RobustnessRow
 from jaxrl.data.result import Result
+from jaxrl.diagnosis.branches import Brancher
+from jaxrl.diagnosis.significance import holm, p_positive
+from jaxrl.diagnosis.variants import Variant, play_variants
+from jaxrl.envs import Box
 from jaxrl.evaluation.plan import Plan, plan_evaluation
 from jaxrl.evaluation.run import evaluated
 from jaxrl.evaluation.settings import EvaluationSettings
 from jaxrl.progress import Progress
-from jaxrl.rollout.engine import Engine
-from jaxrl.settings import to_plain
 
+LEVEL = 0.025  # The chance that any rule which changes nothing is called clearly lower.
 _EPSILONS = (0.0, 0.05, 0.2)
+_NOISES, _DELAYS = (0.0, 0.05, 0.2), (0, 1, 2)  # In each input's standard deviations, and steps.
+
+
+class Played(NamedTuple):
+    rule: str
+    value: float
+    scores: np.ndarray
+    truncated: int = 0
+    own: bool = False
 
 
 def _values(plan: Plan) -> dict[str, Sequence[float]]:
     """For each rule, the agent's own value, and then the others to try."""
-    own = plan.setup.epsilon
-    return {**plan.setup.env.variations(), "epsilon": [own, *(e for e in _EPSILONS if e != own)]}
+    env, own = plan.setup.env, plan.setup.epsilon
+    values = dict(env.variations())
+    if not isinstance(env.actions, Box) or env.actions.is_bounded:
+        values["epsilon"] = [own, *(epsilon for epsilon in _EPSILONS if epsilon != own)]
+    if env.family != "atari":
+        if np.dtype(env.observation.dtype).kind == "f":
+            values["sensor_noise"] = _NOISES
+        values["delay"] = _DELAYS
+    return values
 
 
 def variations(plan: Plan) -> Iterator[tuple[str, float]]:
@@ -29,44 +50,87 @@ def variations(plan: Plan) -> Iterator[tuple[str, float]]:
 
 
 def measure_robustness(
-    result: Result, plan: Plan, engine: Engine, *, samples: int, progress: bool
-) -> list[dict[str, Any]]:
-    """One row for each rule and value. Each is an ordinary result under `robustness/`."""
-    wanted, own_scores = list(variations(plan)), result.scores[:samples]
-    rows: list[dict[str, Any]] = []
+    result: Result, plan: Plan, player: Brancher, *, samples: int, progress: bool
+) -> list[RobustnessRow]:
+    """One row for each rule and value."""
 
-    def describe(rule: str, value: float, played: Result) -> dict[str, Any]:
-        scores = played.scores[:samples]
-        score, paired = stats.sample_mean(scores), stats.paired_comparison(scores, own_scores)
-        return {
-            "rule": rule,
-            "value": value,
-            "own": played is result,
-            "scores": scores.tolist(),
-            "mean": score.mean,
-            "ci95": score.ci95 if np.ptp(scores) else None,
-            "difference": paired.difference.value,
-            "difference_ci95": paired.difference.ci95 if np.ptp(scores - own_scores) else None,
-            "truncated": sum(row["truncated"] for row in played.summary["episodes"][:samples]),
-        }
+    def of_result(rule: str, value: float, played: Result) -> Played:
+        cut = sum(bool(row.truncated) for row in played.parts.scores.episodes[:samples])
+        return Played(rule, value, played.scores[:samples], cut, own=played is result)
 
-    with Progress("other rules", len(wanted), show=progress) as bar:
-        for done, (rule, value) in enumerate(wanted):
-            bar.update(done, f"{rule} {value}")
-            if not any(row["rule"] == rule for row in rows):
-                rows.append(describe(rule, _values(plan)[rule][0], result))
-            is_epsilon = rule == "epsilon"
-            settings = EvaluationSettings(
-                samples=samples,
-                seed=plan.setup.seed,
-                values=plan.setup.value_meaning is not None,  # The network is compiled for that.
-                backend=plan.backend,
-                precision=plan.setup.precision,
-                epsilon=value if is_epsilon else None,
-                env_options={} if is_epsilon else {rule: value},
-            )
-            varied = plan_evaluation(plan.agent, settings)
-            folder = result.folder / "robustness" / f"{rule}-{value}"
-            with evaluated(varied, engine, folder, progress=False) as played:
-                rows.append(describe(rule, value, played))
-    return to_plain(rows)
+    sensed, rows = _with_worse_sensors(plan, player, samples), []
+    with Progress("other rules", len([*variations(plan)]), show=progress) as bar:
+        for rule, (own, *others) in _values(plan).items():
+            rows.append(of_result(rule, own, result))
+            for value in others:
+                bar.update(sum(not row.own for row in rows), f"{rule} {value:g}")
+                if (rule, value) in sensed:
+                    rows.append(sensed[rule, value])
+                    continue
+                folder = result.folder / "robustness" / f"{rule}-{value}"
+                varied = _varied(plan, rule, value, samples)
+                with evaluated(varied, player.engine, folder, progress=False) as played:
+                    rows.append(of_result(rule, value, played))
+    distinct = np.array(plan.episodes_to_play(range(samples)))
+    return describe(rows, result.scores[:samples], distinct)
+
+
+def describe(
+    rows: Sequence[Played], own_scores: np.ndarray, distinct: Any = ...
+) -> list[RobustnessRow]:
+    """With Holm's correction for the number of rules. The test uses the `distinct` episodes."""
+    others = [row for row in rows if not row.own]
+    lower = iter(holm([p_positive((own_scores - row.scores)[distinct]) for row in others], LEVEL))
+    described = []
+    for rule, value, scores, truncated, own in rows:
+        score, paired = stats.sample_mean(scores), stats.sample_mean(scores - own_scores)
+        row = RobustnessRow(
+            rule=rule,
+            value=value,
+            own=own,
+            scores=scores.tolist(),
+            mean=score.mean,
+            ci95=score.ci95 if np.ptp(scores) else None,
+            difference=paired.mean,
+            difference_ci95=paired.ci95 if np.ptp(scores - own_scores) else None,
+            truncated=truncated,
+        )
+        described.append(row if own else msgspec.structs.replace(row, lower=next(lower)))
+    return described
+
+
+def _varied(plan: Plan, rule: str, value: float, samples: int) -> Plan:
+    is_epsilon = rule == "epsilon"
+    settings = EvaluationSettings(
+        samples=samples,
+        seed=plan.setup.seed,
+        values=plan.setup.value_meaning is not None,  # The network is compiled for that.
+        backend=plan.backend,
+        precision=plan.setup.precision,
+        epsilon=value if is_epsilon else None,
+        env_options={} if is_epsilon else {rule: value},
+    )
+    return plan_evaluation(plan.agent, settings)
+
+
+def _with_worse_sensors(
+    plan: Plan, player: Brancher, samples: int
+) -> dict[tuple[str, float], Played]:
+    """These change what the agent sees, and no setting of the environment, so none is stored."""
+    values, tasks = _values(plan), [*map(plan.task, range(samples))]
+    variants = {
+        ("delay", steps): Variant(delay=int(steps)) for steps in values.get("delay", ())[1:]
+    }
+    if "sensor_noise" in values:
+
+        def watch(batch: Any, lanes: np.ndarray, tasks: Any) -> tuple[dict[str, np.ndarray], int]:
+            return {"seen": batch.lanes.observations[lanes]}, 0
+
+        (records,) = play_variants(player, [(Variant(), tasks)], watch=lambda: watch)
+        spread = np.concatenate([record.watched["seen"] for record in records]).std(axis=0)
+        variants |= {("sensor_noise", size): Variant(noise=size * spread) for size in _NOISES[1:]}
+    played = play_variants(player, [(variant, tasks) for variant in variants.values()])
+    return {
+        key: Played(*key, np.array([e.score for e, _ in job]), sum(e.truncated for e, _ in job))
+        for key, job in zip(variants, played, strict=True)
+    }

@@ -12,14 +12,18 @@ import scipy.stats
 
 from jaxrl import Agent, ValueMeaning
 from jaxrl.audit.failures import Failure, Stakes
+from jaxrl.data.diagnosis_summary import Survival
 from jaxrl.diagnosis.branches import Brancher
-from jaxrl.diagnosis.foresight import value_fall
+from jaxrl.diagnosis.controls import Controls
+from jaxrl.diagnosis.foresight import beyond_the_usual, usual_opening, value_fall
 from jaxrl.diagnosis.investigation import Investigation, describe_failures
-from jaxrl.diagnosis.survival import wilson_interval
+from jaxrl.diagnosis.significance import wilson_interval
+from jaxrl.diagnosis.survival import verdict
 from jaxrl.lanes import Lanes, Step
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
 from jaxrl.rollout.tasks import Task
+from jaxrl.settings import to_plain
 
 WAIT, JUMP, PAUSE = range(3)
 PIT, LENGTH = 100, 250
@@ -34,6 +38,8 @@ class Track:
     narrow: bool = False  # Jumping at the place before spoils it.
     next_pit: int | None = None  # A life is lost here if the first pit was cleared.
     pauses: bool = False  # PAUSE stops the runner until the next PAUSE.
+    wind_up: bool = False  # The jump needs two steps of PAUSE just before it, in place of a run-up.
+    gusty: bool = False  # A jump works only on the seed that the episode began with.
     counts_pause: int = 0  # If set, a pause ends by itself after this many steps.
 
 
@@ -43,23 +49,27 @@ class Runner(Lanes):
     def __init__(self, track, num_lanes, threads=1):
         self._track = track
         self.observations = np.zeros((num_lanes, 2), np.uint8)  # The place, and whether doomed.
-        self._hidden = np.zeros((num_lanes, 2), int)  # Jumps in a row, and steps left to pause.
+        self._hidden = np.zeros((num_lanes, 5), int)  # See `step`.
 
     def start(self, lane, seed, log=None):
-        self.observations[lane] = self._hidden[lane] = 0
+        self.observations[lane], self._hidden[lane] = 0, (0, 0, 0, seed, seed)
 
     def step(self, lanes, actions):
         track, (place, doomed) = self._track, self.observations[lanes].T.astype(int)
-        jumps, pause = self._hidden[lanes].T
+        jumps, pause, wound, first_seed, seed = self._hidden[lanes].T
         pressed = (actions == PAUSE) & track.pauses
         pause = np.where(pressed, track.counts_pause or 10**6, np.maximum(pause - 1, 0))
         moves = pause == 0
         jumps = np.where(actions == JUMP, jumps + 1, 0)
         cleared = jumps == track.run_up if track.narrow else jumps >= track.run_up
+        wound = np.where(actions == PAUSE, wound + 1, wound)
+        wound = np.where(actions == WAIT, 0, wound)
+        cleared &= (wound >= 2) | (not track.wind_up)
+        cleared &= (seed == first_seed) | (not track.gusty)
         doomed |= moves & (place == PIT) & ~cleared
         lost = moves & np.where(doomed, place == PIT + track.delay, place == track.next_pit)
         self.observations[lanes] = np.stack([place + moves, doomed], axis=1)
-        self._hidden[lanes] = np.stack([jumps, pause], axis=1)
+        self._hidden[lanes] = np.stack([jumps, pause, wound, first_seed, seed], axis=1)
         return Step(np.zeros(len(lanes)), lost, np.zeros(len(lanes), bool), place == LENGTH)
 
     def snapshot(self, lane):
@@ -67,6 +77,10 @@ class Runner(Lanes):
 
     def restore(self, lane, snapshot, seed):
         self.observations[lane], self._hidden[lane] = snapshot
+        self._hidden[lane, 4] = seed
+
+    def render(self, lane):
+        return self.observations[lane]
 
 
 class Jumper(nn.Module):
@@ -91,20 +105,24 @@ def engine():
 
 @pytest.fixture
 def diagnose(engine, tmp_path):
-    def run(track, *, chance=0.0, gives_up=255, length=LENGTH, engine=engine, **settings):
+    def run(
+        track, *, chance=0.0, gives_up=255, epsilon=0.0, length=LENGTH, engine=engine, **settings
+    ):
         params = {"params": {"chance": np.float32(chance), "gives_up": np.float32(gives_up)}}
         agent = Agent(network=Jumper(), params=params, input_shape=(2,), value_meaning=MEANING)
+        agent = dataclasses.replace(agent, epsilon=epsilon)
         make_lanes, stakes = functools.partial(Runner, track), Stakes(lives=True, penalties=True)
         for seed in itertools.count():  # The first episode in which it falls.
             task = Task(index=0, seed=seed, max_steps=length)
             ((episode, _),) = engine.play(agent, make_lanes, [task], count=1, detail="values")
-            if episode.life_lost.any():
+            if episode.life_lost[PIT + track.delay]:
                 break
-        run.player = Brancher(agent=agent, make_lanes=make_lanes, engine=engine, stakes=stakes)
+        rules = {"stakes": stakes, "controls": Controls("WJP", range(3)), "can_wait": True}
+        run.player = Brancher(agent=agent, make_lanes=make_lanes, engine=engine, **rules)
         settings = {"look_back": 60, "budget": 10**6, "futures": 32, "folder": tmp_path} | settings
-        study = Investigation(episodes=[episode], player=run.player, watcher=run.player, **settings)
+        study = Investigation(episodes=[episode], player=run.player, **settings)
         (row,) = describe_failures(study.run(stakes.failures(episode)), [episode], MEANING)
-        return row
+        return to_plain(row)
 
     return run
 
@@ -126,6 +144,27 @@ def test_the_last_chance_is_found_exactly(diagnose, track):
     assert (row["step"], row["last_chance"]) == (PIT + track.delay, last_chance)
     assert row["rescue"] == [JUMP] * track.run_up + [WAIT] * (track.delay + 50)
     assert row["hold"] == track.run_up and row["exhaustive"]
+    assert (row["survival_with_rescue"], row["survival_without"]) == (1, 0)
+
+
+def test_a_rescue_may_take_two_actions(diagnose):
+    row = diagnose(Track(wind_up=True))
+    assert (row["last_chance"], row["rescue"][: row["hold"]]) == (PIT - 2, [PAUSE] * 2 + [JUMP] * 2)
+
+
+def test_a_change_that_works_on_one_seed_alone_is_no_rescue(diagnose):
+    row = diagnose(Track(gusty=True))
+    assert row["fluke"] and row["rescue"] is None and "survival_with_rescue" not in row
+
+
+def test_a_failure_that_follows_a_random_action_is_named(diagnose):
+    assert diagnose(Track(), chance=1.0, epsilon=0.1)["random_action"] == PIT
+    assert "random_action" not in diagnose(Track(), epsilon=0.1, futures=1)
+
+
+def test_a_later_failure_does_not_count_against_this_one(diagnose):
+    row = diagnose(Track(next_pit=PIT + 30), chance=0.9)
+    assert row["cause"] == "luck"
 
 
 @pytest.mark.parametrize(
@@ -150,13 +189,29 @@ def test_a_search_that_was_stopped_says_so(diagnose):
     assert near_the_cap["last_chance"] is None and near_the_cap["cut_off"]
 
 
-@pytest.mark.parametrize(("chance", "cause"), [(0.1, "habit"), (0.5, "unclear"), (0.9, "luck")])
+@pytest.mark.parametrize(("chance", "cause"), [(0.1, "habit"), (0.5, "habit"), (0.9, "luck")])
 def test_futures_survive_as_often_as_the_agent_jumps(diagnose, chance, cause):
     row = diagnose(Track(), chance=chance)
     assert [each["step"] for each in row["survival"]] == [PIT - 30, PIT - 10, PIT]
     survived = sum(each["survived"] for each in row["survival"])
     assert scipy.stats.binomtest(survived, 16 + 32 + 16, chance).pvalue > 0.01
     assert row["cause"] == cause
+
+
+def test_habit_is_judged_against_the_agents_usual_risk():
+    half = [Survival(90, 8, 16, wilson_interval(8, 16))]
+    failure = Failure(0, 107, "life", 0)
+    assert verdict(half, failure, failures_per_step=1 / 1000) == "habit"
+    assert verdict(half, failure, failures_per_step=1 / 40) == "unclear"
+
+
+def test_a_fall_that_every_episode_opens_with_is_no_foresight():
+    values = np.where(np.arange(60) < 3, 3.0, 1.0)
+    errors = np.append(values[1:], 0) - values
+    failure = Failure(0, 59, "life", 0)
+    assert value_fall(values, errors, failure, 55, noise=0.1).step == 3
+    usual = usual_opening([np.column_stack([values, errors])] * 3)
+    assert value_fall(*beyond_the_usual(values, errors, usual), failure, 55, noise=0.1).step is None
 
 
 @pytest.mark.parametrize("successes", [0, 5, 16])
@@ -166,12 +221,12 @@ def test_intervals_are_wilsons(successes):
 
 
 @pytest.mark.parametrize(
-    ("gives_up", "fell", "verdict"),
+    ("gives_up", "fell", "saw"),
     [(PIT, PIT, "in_time"), (PIT + 1, PIT + 1, "too_late"), (255, None, "never")],
 )
-def test_the_values_fall_is_set_against_the_last_chance(diagnose, gives_up, fell, verdict):
+def test_the_values_fall_is_set_against_the_last_chance(diagnose, gives_up, fell, saw):
     row = diagnose(Track(), gives_up=gives_up, futures=1)
-    assert (row["value_fell"], row["value_drop"], row["saw_it_coming"]) == (fell, 1, verdict)
+    assert (row["value_fell"], row["value_drop"], row["saw_it_coming"]) == (fell, 1, saw)
 
 
 @pytest.mark.parametrize(
