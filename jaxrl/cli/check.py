@@ -86,16 +86,16 @@ def _suspicion(suspect: "Tried", *, first: bool) -> str:
 
 
 def _without_suspects(check: "Check") -> str:
-    for each in check.readings:
-        if each.on_new_seeds and each.on_new_seeds.difference > 0:
-            return (
-                f"With {each.description} it seemed far better, but new seeds did not confirm "
-                "that. To settle it, raise --samples or --max-steps."
-            )
     if check.beats_random is False:
         return (
             "It does not clearly beat random play, and no single change mends that. It may be "
             "untrained, misread in several ways at once, or slow to score: look at the picture, "
             "and try a larger --max-steps."
         )
+    for each in check.readings:
+        if each.on_new_seeds and each.on_new_seeds.difference > 0:
+            return (
+                f"With {each.description} it seemed far better, but new seeds did not confirm "
+                "that. To settle it, raise --samples or --max-steps."
+            )
     return "No other reading scores far more, so these episodes show no mistake."
