@@ -77,11 +77,11 @@ def _joint_observations(env: Any, simulator: str) -> list[str]:
             velocities += [f"{axis}{how} velocity" for how in ("", " angular") for axis in "xyz"]
         elif kind == mujoco.mjtJoint.mjJNT_SLIDE:
             positions.append(_SLIDES.get(name, name))
-            moving = positions[-1].replace("height", "vertical").removesuffix(" position")
+            moving = positions[-1].replace("height", "z").removesuffix(" position")
             velocities.append(f"{moving} velocity")
         elif kind == mujoco.mjtJoint.mjJNT_HINGE:
             positions.append(f"{_HINGES.get(name, name)} angle")
-            velocities.append(f"{_HINGES.get(name, name)} angular velocity")
+            velocities.append(f"{_HINGES.get(name, name)} velocity")
         else:
             return []
     if getattr(env, "_exclude_current_positions_from_observation", True):

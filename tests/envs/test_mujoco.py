@@ -110,7 +110,7 @@ def test_dimensions_are_named_as_in_gymnasiums_manual():
     hopper, ant = env_spec("Hopper-v5"), env_spec("Ant-v4", **POSITIONS)
     assert hopper.action_names == ["thigh", "leg", "foot"]
     assert hopper.observation_names[:2] == ["height", "torso angle"]
-    assert hopper.observation_names[5:7] == ["x velocity", "vertical velocity"]
+    assert hopper.observation_names[5:7] == ["x velocity", "z velocity"]
     assert ant.observation_names[:4] == ["x", "y", "height", "orientation w"]
     assert env_spec("InvertedPendulum-v5").observation_names[1:3] == ["pole angle", "cart velocity"]
     assert env_spec("Reacher-v5").observation_names[0] == "observation[0]"
