@@ -58,9 +58,9 @@ def peer(task: Task, samples: int, setting: str) -> dict[str, float]:
     return figures
 
 
-def ours(task: Task, samples: int) -> dict[str, float]:
+def ours(task: Task, samples: int, *more_flags: object) -> dict[str, float]:
     flags = "--env", task.env, "--samples", samples, "--seed", 0
-    output = benchmark.evaluate_timed(task.checkpoint, *flags)
+    output = benchmark.evaluate_timed(task.checkpoint, *flags, *more_flags)
     figures = benchmark.speed(output)
     print(task.env, "jaxrl", figures, f"mean {output['mean']:.0f}", file=sys.stderr, flush=True)
     return figures
@@ -72,7 +72,8 @@ def mujoco(folder: Path, args: argparse.Namespace) -> None:
     searched = [f"{envs},dummy,{threads}" for envs in (10, 20, 50) for threads in {1, cores}]
     searched += [f"{envs},subproc,1" for envs in (4, 10, 20)]
     for task in tasks(folder, args):
-        ours(task, 1)  # So that each contender finds its files cached and its modules compiled.
+        # So that each contender finds its files cached and its code compiled.
+        ours(task, args.samples, "--max-steps", 1)
         runs = [ours(task, args.samples)]
         settings = searched if args.sb3 == ["search"] else args.sb3
         tried = {way: peer(task, args.samples, way)["ips_from_start"] for way in settings}

@@ -8,6 +8,7 @@ import types
 from pathlib import Path
 from typing import Any
 
+import mujoco
 import numpy as np
 import stable_baselines3
 import torch
@@ -53,6 +54,7 @@ def main() -> None:
     parser.add_argument("episodes", type=int)
     parser.add_argument("setting", help="Environments, vector class and threads: 20,dummy,1")
     args = parser.parse_args()
+    mujoco.set_mju_user_warning(lambda _: None)  # Or HalfCheetah leaves a log in this folder.
     envs, kind, threads = args.setting.split(",")
     if threads != "default":
         torch.set_num_threads(int(threads))

@@ -117,8 +117,7 @@ def test_another_seed_gives_new_luck_exactly_where_there_is_any(opened):
         lanes.restore(lane, snapshot, seed)
     assert len({row.tobytes() for row in lanes.observations}) == 1
     futures = play(spec, lanes, [0, 1, 2], first=BRANCH_STEP)
-    if spec.family not in ("gymnax", "pgx") or not spec.has_luck:  # Those say only that it may.
-        assert (futures[0] != futures[1] or futures[0] != futures[2]) == spec.has_luck
+    assert (futures[0] != futures[1] or futures[0] != futures[2]) == spec.has_luck
 
     # A clone of a branch repeats that branch.
     lanes.restore(0, snapshot, SEEDS[2])
