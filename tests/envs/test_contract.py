@@ -117,7 +117,16 @@ def test_another_seed_gives_new_luck_exactly_where_there_is_any(opened):
         lanes.restore(lane, snapshot, seed)
     assert len({row.tobytes() for row in lanes.observations}) == 1
     futures = play(spec, lanes, [0, 1, 2], first=BRANCH_STEP)
-    assert (futures[0] != futures[1] or futures[0] != futures[2]) == spec.has_luck
+
+    def future(seed):  # These actions change often, as a sticky one needs if it is to show.
+        lanes.restore(1, snapshot, seed)
+        return play(spec, lanes, [1], first=6)
+
+    if spec.has_luck:
+        first = future(0)
+        assert any(future(seed) != first for seed in range(1, 32))
+    else:
+        assert futures[0] == futures[1] == futures[2]
 
     # A clone of a branch repeats that branch.
     lanes.restore(0, snapshot, SEEDS[2])
