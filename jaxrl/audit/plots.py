@@ -72,7 +72,7 @@ class _Sheet:
         """Margins are set in inches, since solving for them is slow."""
         figure = figures.new((width, 3.7), layout=None)
         figure.subplots_adjust(
-            left=0.8 / width, right=1 - 0.2 / width, top=0.81, bottom=0.15, wspace=0.27
+            left=1.0 / width, right=1 - 0.2 / width, top=0.81, bottom=0.15, wspace=0.27
         )
         return figure, list(figure.subplots(1, panels, squeeze=False)[0])
 
@@ -89,11 +89,15 @@ def _label(row: Row) -> str:
     return f"{name}, the {row.member} of its members" if row.member else name
 
 
-def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, episodes: np.ndarray, label: str) -> None:
-    """The mean of y in bins of x that hold equally many states, with 95% intervals."""
+def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, episodes: np.ndarray, *, slope: int) -> None:
+    """The mean of y in bins of x that hold equally many states, with 95% intervals.
+
+    What y should gain within a bin, at this `slope`, is no part of its uncertainty.
+    """
     count = int(np.clip(len(x) // _FEWEST_IN_BIN, 1, _BINS))
     bins = np.array_split(np.argsort(x, kind="stable"), count)
-    middles, found = [x[b].mean() for b in bins], [clustered_mean(y[b], episodes[b]) for b in bins]
+    middles, label = [x[b].mean() for b in bins], "mean, with 95% interval"
+    found = [clustered_mean(y[b] - slope * (x[b] - x[b].mean()), episodes[b]) for b in bins]
     axes.plot(middles, [mean for mean, _ in found], "-o", color=_RED, markersize=4, label=label)
     bounds = np.array([interval or (np.nan, np.nan) for _, interval in found])
     limits = axes.get_ylim()  # An interval from two episodes may be vast.
@@ -116,7 +120,7 @@ def _calibration(
         seen = np.isfinite(comparison.true[:, column] + comparison.predicted[:, column])
         predicted, true = comparison.predicted[seen, column], comparison.true[seen, column]
         _dots(axes, predicted, true)
-        _binned(axes, predicted, true, comparison.places[seen, 0], "mean, with 95% interval")
+        _binned(axes, predicted, true, comparison.places[seen, 0], slope=int(audit.units.known))
         if audit.units.known:
             limits = (*axes.get_xlim(), *axes.get_ylim())
             span = min(limits), max(limits)
@@ -137,7 +141,7 @@ def _time(sheet: _Sheet, comparison: Comparison, column: int) -> None:
     errors = errors[np.isfinite(errors)]
     axes.axhline(0, color=figures.MUTED, linewidth=0.8)
     _dots(axes, steps, errors)
-    _binned(axes, steps, errors, episodes, "mean, with 95% interval")
+    _binned(axes, steps, errors, episodes, slope=0)
     axes.set(xlabel="step of the episode", ylabel="predicted − true")
     axes.set_title(_label(comparison.rows[column]), y=1.0)
     axes.legend(fontsize=8)
@@ -190,8 +194,8 @@ def _actions(sheet: _Sheet, ranking: Ranking) -> None:
             axes.plot(bias.bias, place, "o", color=color)
     axes.set_yticks(range(len(shown)), [bias.name for bias in shown])
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Q − true return, with 95% interval")
-    remark = f"The highest Q is the best action at {ranking.best_first:.0%} of the states"
-    sheet.save(figure, "actions", f"{remark}; chance gives {ranking.best_by_chance:.0%}")
+    remark = f"The highest Q is best at {ranking.best_first:.0%} of states"
+    sheet.save(figure, "actions", f"{remark} (by chance, {ranking.best_by_chance:.0%})")
 
 
 def _spread(sheet: _Sheet, spread: Spread) -> None:
