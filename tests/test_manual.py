@@ -18,7 +18,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs" / "index.md"]
 SMALLER = {
     "evaluate": "--samples 2 --max-frames 40 --mv-samples 2",
-    "evaluate video": "--steps :3",
+    "audit": "--samples 2 --states 2 --futures 2",
+    "video": "--steps :3",
     "sweep": "--samples 2 --max-frames 40",
     "diagnose": "--samples 1 --max-frames 200 --budget 100 --futures 2 --clips 0 --robustness 0",
     "report": "--resamples 100",

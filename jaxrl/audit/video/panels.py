@@ -84,7 +84,7 @@ class _SignedBars:
 
     def __init__(self, box: Box, names: Sequence[str], heading: str) -> None:
         shown = names[:_MOST_BARS]
-        self._box, self._names = box, [name[:16] for name in shown]
+        self._box, self._names = box, [name.replace("velocity", "vel.")[:18] for name in shown]
         self._heading = heading + (f" (first {len(shown)})" if len(shown) < len(names) else "")
         self._bars, self._size = _bars(box, len(shown))
 
@@ -163,7 +163,7 @@ class ScoreChart:
         self._y = np.interp(scores[self._steps], self._limits, (self._plot.bottom, self._plot.top))
 
     def draw_background(self, image: np.ndarray) -> None:
-        _panel(image, self._box, "Score over the episode (this agent has no values to show)")
+        _panel(image, self._box, "Score over the episode (this agent predicts no value as it plays)")
         plot = self._plot
         for value, y in zip(self._limits, (plot.bottom, plot.top), strict=True):
             canvas.fill(image, Box(plot.left, y, plot.width, 1), canvas.GRID)
