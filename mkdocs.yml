@@ -37,7 +37,7 @@ plugins:
 nav:
   - index.md
   - building.md
-  - Scoring: [evaluating.md, running.md, agents.md, own-agents.md, checking.md, gymnasium.md, protocols.md, sweeps.md]
+  - Scoring: [evaluating.md, running.md, agents.md, own-agents.md, checking.md, gymnasium.md, jax-environments.md, protocols.md, sweeps.md]
   - Values and failures: [audit.md, video.md, diagnosing.md, comparing.md]
   - Comparing: [reports.md, statistics.md]
   - Training: [environment.md, training.md, returns.md, replay-buffers.md]

@@ -22,7 +22,7 @@ _HOMES = {
     "load_result": "data.result",
     "replay": "evaluation.replay",
     "save_agent": "agents.checkpoint",
-    "state_at": "evaluation.state_at",
+    "state_at": "envs.atari_state",
     "take_over": "diagnosis.comparing.handing_over",
     **dict.fromkeys(("atari", "envs", "report", "returns", "stats", "training"), ""),
 }

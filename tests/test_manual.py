@@ -21,7 +21,8 @@ SMALLER = {
     "audit": "--samples 2 --states 2 --futures 2",
     "video": "--steps :3",
     "sweep": "--samples 2 --max-frames 40",
-    "diagnose": "--samples 1 --max-frames 200 --budget 100 --futures 2 --clips 0 --robustness 0",
+    "diagnose": "--samples 1 --max-frames 200 --budget 100 --futures 2 --clips 0 --robustness 0"
+    " --trials 4",
     "report": "--resamples 100",
 }
 _EXAMPLE = re.compile(

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrl.cli import flags
+from jaxrl.cli.agent_flags import env_option
 from jaxrl.cli.parser import add_settings, given_settings, typed
 from jaxrl.data.memories.collecting import Collection
 from jaxrl.terminal import format_table
@@ -50,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--env-arg",
         action="append",
         default=[],
-        type=_keyword,
+        type=env_option,
         metavar="NAME=VALUE",
         help="A keyword for gymnasium.make, such as fixed_layout=true. May be repeated.",
     )
@@ -198,18 +199,3 @@ def _number(parser: argparse.ArgumentParser, flag: str, default: int | None, hel
 
 def _path(text: str) -> Path:
     return Path(text).expanduser() if text.startswith("~/") else Path(text)
-
-
-def _keyword(text: str) -> tuple[str, Any]:
-    """NAME=VALUE, the value being JSON, a number, a list of them with commas, or else text."""
-    name, equals, value = (part.strip() for part in text.partition("="))
-    if not (name and equals):
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
-    word = {"true": "true", "false": "false", "none": "null"}.get(value.lower(), value)
-    for spelling in (word, f"[{value.strip('()')}]" if "," in value else word):
-        try:
-            parsed = json.loads(spelling)
-        except (ValueError, RecursionError):
-            continue
-        return name, tuple(parsed) if isinstance(parsed, list) else parsed
-    return name, value

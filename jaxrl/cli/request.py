@@ -21,6 +21,7 @@ from jaxrl.data.setup import is_result, read_setup
 from jaxrl.data.summary import SUMMARY, held_episodes
 from jaxrl.errors import require
 from jaxrl.evaluation.settings import DEFAULT_SAMPLES, EvaluationSettings
+from jaxrl.rollout.process import set_up_own_process
 
 if TYPE_CHECKING:
     from jaxrl.agents.agent import Agent
@@ -76,14 +77,15 @@ def _run(request: Request) -> Outcome:
         return Outcome(
             result, _film(request, result, _video_path(request.film, result.setup.env.id)), []
         )
-    started_at = time.perf_counter()
+    started_at, machine = time.perf_counter(), flags.machine_from(request.args)
+    set_up_own_process(machine)
     from jaxrl.audit.run import audit_result
     from jaxrl.evaluation.legacy import legacy_paths, write_legacy_files
     from jaxrl.evaluation.run import evaluated
     from jaxrl.evaluation.summary import notes_on
     from jaxrl.rollout.engine import Engine
 
-    with Engine(flags.machine_from(request.args)) as engine:
+    with Engine(machine) as engine:
         engine.started_at = started_at
         plan, settings = _plan_stored(request) if request.stored else _plan_checkpoint(request)
         audit, remarks = _plan_audit(request, plan, settings)

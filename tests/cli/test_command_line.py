@@ -3,6 +3,7 @@
 import errno
 import io
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -132,3 +133,12 @@ def test_sigterm_unwinds_the_command_as_ctrl_c_does(cli, monkeypatch):
     before = signal.getsignal(signal.SIGTERM)
     assert cli("convert", "x") == (143, "", "Interrupted.\n") and tidied
     assert signal.getsignal(signal.SIGTERM) == before
+
+
+@pytest.mark.parametrize("command", ["evaluate", "audit"])
+def test_a_command_that_plays_sets_jax_up_for_its_own_threads(command):
+    code = (
+        f"from jaxrl.cli.main import main; main([{command!r}, 'no-such-agent']); import jax\n"
+        "assert not jax.config.values['jax_cpu_enable_async_dispatch']"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)

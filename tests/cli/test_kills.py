@@ -38,7 +38,7 @@ COMMANDS = {
     "vote": "vote train out --voting variance --sarsa-type tabular --variance-type tabular"
     " --credence-granularity 2 --seed 0 --steps 40960 --checkpoint-timesteps 8192",
     "diagnose": "diagnose demo-breakout out --samples 2 --max-frames 400 --budget 300 --futures 2"
-    " --clips 1 --robustness 0",
+    " --clips 1 --robustness 0 --trials 4",
     "collect": "data collect RandDistShift-v1 out/memory.npy --steps 3000 --overwrite",
     "export": "data export ../expert out/memory.npy --overwrite",
     "report": "report ../expert --output out --resamples 100",

@@ -1,18 +1,22 @@
-"""Any moment of a stored episode, as a state of the pure environment."""
+"""Any moment of a stored Atari episode, as a state of the pure environment."""
+
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 import numpy as np
 import xxhash
 
 from jaxrl.atari.environment import State, make
-from jaxrl.atari.games import rom_hash
 from jaxrl.atari.lanes import AtariLanes
-from jaxrl.data.episode import Episode
+from jaxrl.envs.atari import AtariSpec
 from jaxrl.errors import InputError, require
 from jaxrl.lanes import Step
 
+if TYPE_CHECKING:
+    from jaxrl.data.episode import Episode
 
-def state_at(episode: Episode, step: int) -> State:
+
+def state_at(episode: "Episode", step: int) -> State:
     """The game just before action `step` of an episode, rebuilt from its action log.
 
     Stepped with the episode's later actions, the state repeats the episode.
@@ -35,15 +39,15 @@ def state_at(episode: Episode, step: int) -> State:
     setup = episode.setup
     if setup is None:
         raise InputError("this episode does not say which game it is of")
+    env = setup.env
+    if not isinstance(env, AtariSpec):
+        raise InputError(f"state_at gives states of Atari games, and this episode is of {env.id}")
     require(
         isinstance(step, int | np.integer) and 0 <= step <= episode.length,
         f"step must be from 0 to {episode.length}, got {step}",
     )
-    require(
-        rom_hash(setup.game) == setup.rom_sha256,
-        f"the installed {setup.game} ROM is not the one that this episode was played on",
-    )
-    rules = make(setup.game, setup.protocol, setup.recipe).rules
+    setup.check_fingerprint()
+    rules = make(env.game, env.protocol, env.recipe).rules
     lanes, lane = AtariLanes(*rules, 1, backend="native"), np.zeros(1, int)
     lanes.start(0, episode.seed, episode.log)
     latest = Step(np.zeros(1), *np.zeros((3, 1), bool))
