@@ -150,7 +150,7 @@ def cases(folder: Path) -> dict[str, Callable[[], Row]]:
         },
         "breakout-masked-left": planted("breakout", "action", "LEFT", plants.shunning, [3]),
         "breakout-blind-patch": planted(
-            "breakout", "blind_spot", "left", plants.blind, np.s_[:, 52:73, 6:32]
+            "breakout", "blind_spot", "left", plants.blind, np.s_[:, 30:42, 4:19]
         ),
         "breakout-random-span": erratic("breakout", 150, 300),
         "breakout-delay-2": planted("breakout", "delay", "", plants.delayed, 2),
@@ -158,7 +158,7 @@ def cases(folder: Path) -> dict[str, Callable[[], Row]]:
         "breakout-never-serves": planted("breakout", "stall", "FIRE", plants.shunning, [1]),
         "pong-seldom-down": planted("pong", "action", "down", plants.shunning, [3, 5], 8.0),
         "pong-blind-patch": planted(
-            "pong", "blind_spot", "upper", plants.blind, np.s_[:, 14:36, 42:68], 87
+            "pong", "blind_spot", "upper", plants.blind, np.s_[:, 8:21, 25:39], 87
         ),
         "pong-random-span": erratic("pong", 600, 900),
         "pong-delay-3": planted("pong", "delay", "", plants.delayed, 3),

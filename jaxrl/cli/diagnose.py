@@ -98,7 +98,9 @@ def _print(diagnosis: "Diagnosis") -> None:
         print("\nCauses" if about.causes else "\nNo cause was confirmed.")
     for number, cause in enumerate(about.causes or (), 1):
         print_items([cause.text], f"{number}. ")
-        print_items([findings.cost(cause)], "   ")
+        is_byte = cause.evidence.clip and (cause.evidence.feature or "").startswith("RAM byte")
+        hint = " The page shows what this byte moves on the screen." if is_byte else ""
+        print_items([findings.cost(cause) + hint], "   ")
     if any(cause.kind == "condition" for cause in about.causes or ()):
         print(findings.WHERE_NOT_WHY)
     print_items(about.untested or (), "")

@@ -4,8 +4,9 @@ from typing import Any, Literal
 
 import msgspec
 
+from jaxrl.data.audit_summary import Interval
+
 FORMAT = 2
-Interval = tuple[float, float] | None
 Action = int | list[float]
 CauseKind = Literal["action", "delay", "exploration", "stall", "blind_spot", "condition"]
 Verdict = Literal["luck", "habit", "unclear"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrl.data.diagnosis_summary import Interval
+from jaxrl.data.audit_summary import Interval
 
 
 class Dot(NamedTuple):

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import imageio.v3 as iio
 
 from jaxrl.audit.failures import Stakes, has_trained_value
-from jaxrl.data.diagnosis_summary import FORMAT, DiagnosisSummary, FailureRow, Interval
+from jaxrl.data.audit_summary import Interval
+from jaxrl.data.diagnosis_summary import FORMAT, DiagnosisSummary, FailureRow
 from jaxrl.data.result import Result
 from jaxrl.diagnosis import findings
 from jaxrl.diagnosis.avoiding import SAFE_STEPS, SAME_FAILURE_STEPS

@@ -87,13 +87,15 @@ def causes_in(survey: Survey, plan: Plan, player: Brancher) -> Causes:
         )
 
     found = by_cost([*repaired, stall] if stall else repaired)
-    found += by_cost(find_blind_spots(survey, player)) + by_cost(_conditions(survey, player))
+    found += by_cost(find_blind_spots(survey, player))
+    if len({episode.actions.tobytes() for episode in survey.episodes.values()}) >= FEWEST_EPISODES:
+        found += by_cost(_conditions(survey, player))
+    elif survey.failures:
+        untested.append("Too few episodes differ from each other to confirm a condition.")
     return Causes(found=found, repairs=rows, untested=untested)
 
 
 def _conditions(survey: Survey, player: Brancher) -> Iterator[Found]:
-    if len({episode.actions.tobytes() for episode in survey.episodes.values()}) < FEWEST_EPISODES:
-        return
     proposed = conditions.propose(survey, survey.events_of(survey.finding))
     left = np.ones(len(survey.events), bool)
     for condition, contrast in conditions.confirm(
