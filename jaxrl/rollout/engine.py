@@ -24,6 +24,7 @@ MakeLanes = Callable[..., Lanes]  # Called as `make_lanes(num_lanes, threads=n)`
 _Stream = Generator[list[Played], None, None]
 
 _SECONDS_BETWEEN_REPORTS = 0.25
+_LANES_TO_STEP = 32  # For each worker, in `batches`.
 _MAX_WAITING = 16  # Play pauses if the caller leaves the finished tasks of this many steps unread.
 
 
@@ -137,7 +138,7 @@ class Engine:
     def batches(self, agent: Agent, make_lanes: MakeLanes, precision: str) -> list[Batch]:
         """Every group of lanes, for a caller that steps them itself. They give no values."""
         self._running.close()
-        count = self.execution.num_lanes
+        count = (self.execution.envs or _LANES_TO_STEP) * self.execution.cores
         loops = self.prepare(agent, make_lanes, count, "rewards", precision, fuse=False)
         return [loop.batch for loop in loops if isinstance(loop, Loop)]
 

@@ -215,7 +215,11 @@ def _for_dimensions(
         fault = (
             f"It {'barely' if used[dimension] > _CONSTANT else 'never'} varies the action {name}"
         )
-        bounds = (-1.0, 1.0) if player.agent.bounds == "tanh" else (low[dimension], high[dimension])
+        bounds = (
+            (-1.0, 1.0)
+            if player.agent.bounds in ("stretch", "tanh")
+            else (low[dimension], high[dimension])
+        )
         for words, source, weight, level in _ways(player, logits, dimension, others, bounds):
             mixing, shift = np.eye(logits.shape[1]), np.zeros(logits.shape[1])
             mixing[dimension, dimension] = 0.0
