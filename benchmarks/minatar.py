@@ -28,7 +28,8 @@ from jaxrl.timing import interleaved_medians
 
 GAMES = ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
 _BARE_LANES = (256, 1024)
-_TRIAL_EPISODES = 64
+_BARE_STEPS = 2**18  # It has no fixed costs, so a short run gives its speed.
+_TRIAL_EPISODES, _MIN_EPISODES = 64, 512
 
 
 class Network(nn.Module):
@@ -43,9 +44,9 @@ class Network(nn.Module):
         return nn.Dense(self.num_actions)(x), nn.Dense(1)(x)
 
 
-def bare_loop(game: str, agent: jaxrl.Agent, lanes: int, steps: int) -> Callable[[], int]:
-    """A compiled function that plays about `steps` steps, and returns their number."""
-    env, length = pgx.make(f"minatar-{game}"), steps // lanes
+def bare_loop(game: str, agent: jaxrl.Agent, lanes: int) -> Callable[[], int]:
+    """A compiled function that plays some steps, and returns their number."""
+    env, length = pgx.make(f"minatar-{game}"), _BARE_STEPS // lanes
 
     def play(params: Any, key: jax.Array) -> jax.Array:
         def step(states: Any, key: jax.Array) -> tuple[Any, jax.Array]:
@@ -74,7 +75,9 @@ def make_agent(game: str) -> jaxrl.Agent:
     network = Network(env.actions.size)
     params = jax.jit(network.init)(jax.random.key(0), jnp.zeros((1, *env.observation.shape)))
     meaning = jaxrl.ValueMeaning(gamma=0.99)
-    return jaxrl.Agent(network=network, params=params, env=env, value_meaning=meaning)
+    return jaxrl.Agent(
+        network=network, params=params, env=env, value_meaning=meaning, outputs="logits"
+    )
 
 
 def timed(play: Callable[[], int]) -> dict[str, float]:
@@ -87,8 +90,8 @@ def timed(play: Callable[[], int]) -> dict[str, float]:
 def measure(game: str, steps: int, repeats: int) -> tuple[str, ...]:
     agent = make_agent(game)
     length = jaxrl.evaluate_agent(agent, samples=_TRIAL_EPISODES).lengths.mean()  # It compiles.
-    samples = max(round(steps / length), 1)
-    players = {f"bare, {n} lanes": bare_loop(game, agent, n, steps) for n in _BARE_LANES}
+    samples = max(round(steps / length), _MIN_EPISODES)
+    players = {f"bare, {n} lanes": bare_loop(game, agent, n) for n in _BARE_LANES}
     players["jaxrl"] = lambda: jaxrl.evaluate_agent(agent, samples=samples).summary["steps"]
     contenders = {name: functools.partial(timed, play) for name, play in players.items()}
     figures = interleaved_medians(contenders, repeats=repeats)
@@ -103,7 +106,9 @@ def measure(game: str, steps: int, repeats: int) -> tuple[str, ...]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--games", nargs="+", choices=GAMES, default=GAMES)
-    parser.add_argument("--steps", type=int, default=1_000_000, help="For each run.")
+    parser.add_argument(
+        "--steps", type=int, default=500_000, help="Roughly, for each run of jaxrl."
+    )
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     header = (

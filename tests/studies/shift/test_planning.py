@@ -1,5 +1,6 @@
 import functools
 import re
+import types
 
 import jax
 import numpy as np
@@ -11,7 +12,7 @@ from jaxrl.data.buffers import ReplayBuffer, Transition
 from jaxrl.studies.shift import Family, endless, evaluate
 from jaxrl.studies.shift.config import PlanningDesign
 from jaxrl.studies.shift.evaluation import play_fresh
-from jaxrl.studies.shift.planning import arms, experiment
+from jaxrl.studies.shift.planning import arms, experiment, runs
 from jaxrl.studies.shift.planning.accuracy import accuracy
 from jaxrl.studies.shift.planning.fitting import ModelLearner
 from jaxrl.studies.shift.planning.planner import Planner, simulate
@@ -144,3 +145,28 @@ def test_differences_are_paired_by_seed():
     assert summary["rows"][arms.GREEDY]["return_gain"]["values"] == pytest.approx([0.1, 0.3])
     table = experiment.table({**summary, "design": vars(design)})
     assert re.search(r"Move.*Ending.*grid.*\n.*\n.* 20.0% .* 30.0% .* 10.0% ", table)
+
+
+def test_the_noisy_control_is_chosen_once_for_success_and_once_for_return(tmp_path, monkeypatch):
+    def play(agent, family, key, tests, **options):
+        """Only the hottest noise succeeds, and the return grows with ε."""
+        outcome = "success" if agent.temperature == 0.05 else "timeout"
+        episode = types.SimpleNamespace(outcome=outcome, discounted_return=agent.epsilon)
+        return [(None, [episode])] * len(tests)
+
+    greedy = jaxrl.Agent.from_function(print, input_shape=(8, 8, 3), temperature=0)
+    monkeypatch.setattr(runs.evaluation, "play_fresh", play)
+    monkeypatch.setattr(runs.SeedRun, "_greedy", greedy)
+    monkeypatch.setattr(runs.SeedRun, "_models", dict.fromkeys(arms.SLOTS, (None, None)))
+    monkeypatch.setattr(runs.SeedRun, "_accuracy", lambda run, name: {})
+    design = PlanningDesign(seeds=(1,))
+
+    measured = runs.SeedRun(tmp_path, design, 1).measure()
+
+    rows = experiment.summarise([measured], design)["rows"]
+    assert rows[arms.NOISY]["shifted"]["mean"] == 1
+    assert rows[arms.NOISY]["return"]["mean"] == pytest.approx(0.2)
+    assert "return_gain" in rows["Simulator, best-first 20, skipping visited cells"]
+    monkeypatch.delattr(runs.evaluation, "play_fresh")
+    assert runs.SeedRun(tmp_path, design, 1).measure() == measured
+    experiment.plot(experiment.summarise([measured], design), tmp_path / "planning.png")
