@@ -14,7 +14,8 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.run
 	$(BIN)/python -m jaxrl.evaluate demo-breakout runs/demo --samples 12 \
 		--mv_samples 24 --mv_return_samples 8 --eval_horizons 1,3,10,30,100
-	$(BIN)/python -m jaxrl diagnose runs/demo runs/demo-diagnosis --samples 4 --robustness 4
+	$(BIN)/python -m jaxrl diagnose runs/demo runs/demo-diagnosis --samples 2 --trials 24 --clips 2 \
+		--robustness 0
 
 test: .venv/.dev
 	$(PYTEST) --numprocesses auto --maxprocesses 4 --dist loadfile

@@ -37,10 +37,11 @@ plugins:
 nav:
   - index.md
   - building.md
+  - accelerators.md
   - Scoring: [evaluating.md, running.md, agents.md, own-agents.md, checking.md, gymnasium.md, jax-environments.md, protocols.md, sweeps.md]
   - Values and failures: [audit.md, video.md, diagnosing.md, comparing.md]
   - Comparing: [reports.md, statistics.md]
-  - Training: [environment.md, training.md, returns.md, replay-buffers.md]
+  - Training: [environment.md, trainers.md, training.md, returns.md, replay-buffers.md]
   - Data: [data.md, memories.md]
   - Studies: [findings.md, shift.md, imitation.md, voting.md]
   - About: [console.md, kernel.md, speed.md, limits.md, formats.md, architecture.md, migrating.md]

@@ -107,10 +107,12 @@ def callback(game: str, num_envs: int) -> Figures:
     plain.reset()
     with mock.patch.object(xla, "is_direct", return_value=False):
         rollout = xla_rollout(compiled, network=False, store=False)
-    rounds = random_actions(game, num_envs, rollout_steps(num_envs), rounds=15)
+    rounds = random_actions(game, num_envs, rollout_steps(num_envs), rounds=9)
     times = take_turns({"xla": rollout, "step": stepper(plain)}, rounds, time.perf_counter)
-    added = {"added, µs a step": np.median(times["xla"] - times["step"])}
-    return {f"{name}, µs a step": np.median(each) for name, each in times.items()} | added
+    added = np.median(times["xla"] - times["step"])
+    # Noise can make it negative, so it has no place in a table of geometric means.
+    print(f"{game}, {num_envs} games: xla() adds {added:.1f} µs a step")
+    return {f"{name}, µs a step": np.median(each) for name, each in times.items()}
 
 
 def sb3(game: str, num_envs: int) -> Figures:
