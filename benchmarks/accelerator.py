@@ -73,7 +73,7 @@ def jax_environment(device: str, folder: Path) -> str:
         return place, place, place[0], False
 
     walk = jaxrl.envs.from_functions(lambda key: (jnp.zeros(1),) * 2, step, actions=2, max_steps=50)
-    weights = np.float32([[0.1, -0.1]])
+    weights = np.array([[0.1, -0.1]], np.float32)
     agent = jaxrl.Agent.from_function(lambda w, x: x @ w, weights, env=walk, outputs="logits")
     return within(greatest_gap(agent, device, samples=16), 1e-4, "probabilities")
 

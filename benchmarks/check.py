@@ -100,8 +100,8 @@ def evaluate(kind: str) -> None:
 
         return call
 
-    checked.Checked.__init__ = timed(checked.Checked.__init__)
-    checked.Checked.require_sound = timed(checked.Checked.require_sound)
+    checked.Checked.__init__ = timed(checked.Checked.__init__)  # type: ignore[method-assign]
+    checked.Checked.require_sound = timed(checked.Checked.require_sound)  # type: ignore[method-assign]
     translating._is_faithful = timed(translating._is_faithful)
     jaxrl.evaluate_agent(agent_of(kind), samples=64)
     print(json.dumps({"checks": spent}))

@@ -66,7 +66,7 @@ def xla_rollout(envs: Any, *, network: bool, store: bool = True) -> Play:
         handle, observations, scores, key = carry
         if network:
             key, draw = jax.random.split(key)
-            actions = jax.random.categorical(draw, policy.apply(params, observations))
+            actions = jax.random.categorical(draw, jnp.asarray(policy.apply(params, observations)))
         handle, (following, rewards, terminated, truncated, info) = step_env(handle, actions)
         scores = (scores + info["reward"]) * (1 - info["terminated"]) * (1 - truncated)
         stored = (observations, actions, rewards, terminated) if store else None
@@ -149,7 +149,7 @@ def sb3(game: str, num_envs: int) -> Figures:
     return leads(times, "jaxrl", "step")
 
 
-CASES: dict[str, Callable[[str, int], Figures]] = {
+CASES: dict[str, Callable[..., Figures]] = {
     case.__name__: case for case in (sb3, cleanrl, cleanrl_nature, callback)
 }
 

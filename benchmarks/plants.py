@@ -90,7 +90,7 @@ def standing(hopper: Agent) -> Agent:
 
     def function(outputs: Any, seen: Any, moving: Any) -> Any:
         own, joints, speeds = outputs(seen), seen[:, 2:5], seen[:, 8:11]
-        stand = own.at[:, :3].set(-3 * (joints + np.float32([0.03, 0.03, -0.03])) - 0.05 * speeds)
+        stand = own.at[:, :3].set(-3 * (joints + jnp.array([0.03, 0.03, -0.03])) - 0.05 * speeds)
         moving |= jnp.abs(speeds).max(axis=1) > 2
         return jnp.where(moving[:, None], own, stand), moving
 

@@ -17,9 +17,9 @@ def quotas(membership: Path, root: Path) -> list[int]:
     groups = {Path("/")}
     with contextlib.suppress(OSError):
         for line in membership.read_text().splitlines():
-            _, controllers, group = line.split(":", 2)
+            _, controllers, name = line.split(":", 2)
             if not controllers or "cpu" in controllers.split(","):
-                groups |= {Path(group), *Path(group).parents}
+                groups |= {Path(name), *Path(name).parents}
     found = []
     for group in groups:
         inside = group.relative_to("/")

@@ -128,7 +128,7 @@ def continuous_actions(
     if bounds in ("stretch", "tanh"):
         actions = box.from_unit(actions)
     if bounds != "ignore":
-        actions = xp.clip(actions, np.float32(box.low), np.float32(box.high))
+        actions = xp.clip(actions, *np.array([box.low, box.high], np.float32))
     if epsilon:
         uniform = box.from_unit(2 * draws[:, 2 * size : 3 * size] - 1).astype(np.float32)
         actions = xp.where(draws[:, -1:] < epsilon, uniform, actions)

@@ -43,7 +43,7 @@ def advance(
         "truncated": step.truncated,
         "game_ended": step.terminated | step.truncated,
         "life_ended": life_ended,
-        "lives": [lanes.lives(lane) for lane in playing],
+        "lives": [lanes.lives(lane) for lane in playing.tolist()],
         "steps": records["steps"][playing] + 1,
     }.items():
         records[name][playing] = values

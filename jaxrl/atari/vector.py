@@ -103,8 +103,9 @@ class VectorEnv(gymnasium.vector.VectorEnv):
         self._records = np.zeros(num_envs, RECORD)
         self._seed_next_games(self._one_each(secrets.randbits(31) if seed is None else seed))
         inner = self._lanes._lanes
-        is_native = isinstance(inner, NativeLanes)
-        self._native: Any = inner.vector(self._records, bool(episodic_life)) if is_native else None
+        self._native: Any = None
+        if isinstance(inner, NativeLanes):
+            self._native = inner.vector(self._records, bool(episodic_life))
         self._was_reset = False
         self._wait_for_compiled_code: Callable[[], None] = lambda: None
 

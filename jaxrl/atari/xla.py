@@ -119,7 +119,7 @@ class ByCallback:
             )
             planes, numbers = call_host(function, results, request)
             (version, has_more), places, rest = jnp.split(numbers, [2, 2 + sender.parcel_size])
-            return (stored(slots, Parcel(planes, places)), version, has_more != 0), rest
+            return (stored(slots, Parcel(planes, places)), version, has_more != 0), rest  # type: ignore[arg-type]
 
         request = jnp.append(handle.actions, handle.version)
         first, rest = fetch(handle.slots, self._play, request, sender.sources.size + games * _WORDS)

@@ -53,7 +53,7 @@ def rank_correlation(first: np.ndarray, second: np.ndarray) -> float | None:
         if len(ties) < 2:
             return None
         ranks.append((np.cumsum(ties) - ties / 2)[places])
-    return float(np.corrcoef(*ranks)[0, 1])
+    return float(np.corrcoef(ranks[0], ranks[1])[0, 1])
 
 
 class Tally:

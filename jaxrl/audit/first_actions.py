@@ -33,7 +33,7 @@ def to_try(
     """The actions by their labels, the agent's `own` among them."""
     if isinstance(space, Discrete):
         allowed = np.arange(space.size) if legal is None else np.flatnonzero(legal)
-        return {int(action): action for action in allowed.astype(np.int32)}
+        return {int(action): np.array(action, np.int32) for action in allowed}
     low, high = (space.low, space.high) if space.is_bounded else (own - 1, own + 1)
     near = rng.normal(own, _NEAR_SHARE * np.subtract(high, low), (_NEAR, space.size))
     others = np.vstack([np.clip(near, low, high), rng.uniform(low, high, (_RANDOM, space.size))])

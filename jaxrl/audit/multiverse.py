@@ -67,7 +67,7 @@ class Multiverse:
 
     def grow(self, states: Sequence[State], store: FutureStore) -> Growth:
         """Visit each state, and play and store those of its futures that `store` lacks."""
-        ordered, visits, known = sorted(states), {}, dict[State, BranchPoint]()
+        ordered, visits, known = sorted(states), dict[State, Visit](), dict[State, BranchPoint]()
         copies = 1 if self.deterministic else store.branches
         bundles = steps = 0
         seconds = 0.0

@@ -98,7 +98,8 @@ def _binned(axes: Axes, x: np.ndarray, y: np.ndarray, episodes: np.ndarray, *, s
     bins = np.array_split(np.argsort(x, kind="stable"), count)
     middles, label = [x[b].mean() for b in bins], "mean, with 95% interval"
     found = [clustered_mean(y[b] - slope * (x[b] - x[b].mean()), episodes[b]) for b in bins]
-    axes.plot(middles, [mean for mean, _ in found], "-o", color=_RED, markersize=4, label=label)
+    means = np.array([mean for mean, _ in found])
+    axes.plot(middles, means, "-o", color=_RED, markersize=4, label=label)
     bounds = np.array([interval or (np.nan, np.nan) for _, interval in found])
     limits = axes.get_ylim()  # An interval from two episodes may be vast.
     axes.vlines(middles, *bounds.T, color=_RED, alpha=0.45, linewidth=2.5)
@@ -190,7 +191,8 @@ def _actions(sheet: _Sheet, ranking: Ranking) -> None:
     for place, bias in enumerate(shown):
         color = _RED if place < 2 else _BLUE
         if bias.bias is not None:
-            axes.hlines(place, *bias.bias_ci95 or [bias.bias] * 2, color)
+            low, high = bias.bias_ci95 or (bias.bias, bias.bias)
+            axes.hlines(place, low, high, color)
             axes.plot(bias.bias, place, "o", color=color)
     axes.set_yticks(range(len(shown)), [bias.name for bias in shown])
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Q − true return, with 95% interval")

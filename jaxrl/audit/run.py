@@ -155,7 +155,7 @@ def audit_result(
         policy=audit.policy,
         verdict=verdict(rows[comparison.lead], comparison.episodes[comparison.lead]),
         warnings=_warnings(audit, rows, len(states) or total),
-        **msgspec.structs.asdict(figures) | {"rows": rows},
+        **msgspec.structs.asdict(msgspec.structs.replace(figures, rows=rows)),
         **details,
     )
     earlier = result.parts.additions.audit
@@ -201,11 +201,11 @@ def _branch(
     for name, group in groups.items():
         apart, found = judge(group) if group else (None, Figures(rows=[]))
         rows = found.rows if audit.knows_units else list(map(_without_units, found.rows))
-        tables = {
+        tables: dict[str, Any] = {
             key: np.ma.masked_invalid(getattr(apart, key)).tolist() if apart else []
             for key in ("predicted", "true")
         }
-        parts = msgspec.structs.asdict(found) | {"rows": rows}
+        parts = msgspec.structs.asdict(msgspec.structs.replace(found, rows=rows))
         chosen.append(Chosen(name=name, states=list(group), **tables, **parts))
     details = {
         "audited_states": states,

@@ -32,7 +32,8 @@ def verdict(row: Row, episodes: int) -> Verdict:
     finding = "overestimates" if row.bias > 0 else "underestimates"
     share = f", or {abs(row.bias) / size:.1%}" if size > half else ""
     start = "The critic is nearly unbiased, though it" if is_small else "The critic"
-    text = f"{start} {finding} by {_number(abs(row.bias))}{share}: {means} (the bias has the {interval})."
+    amount = f"{_number(abs(row.bias))}{share}"
+    text = f"{start} {finding} by {amount}: {means} (the bias has the {interval})."
     return Verdict(finding=finding, text=text, bias_ci99=(low, high))  # type: ignore[arg-type]
 
 

@@ -58,7 +58,7 @@ def add_agent_flags(parser: argparse.ArgumentParser, *, value_units: bool = True
         add = parser.add_argument_group("what its values predict (default: as read)").add_argument
         for name, (kind, metavar, text) in _UNITS.items():
             flag = "--" + name.replace("_", "-")
-            unset = {"dest": f"unit_{name}", "default": argparse.SUPPRESS}
+            unset: dict[str, Any] = {"dest": f"unit_{name}", "default": argparse.SUPPRESS}
             add(flag, type=typed(kind), metavar=metavar, help=text, **unset)
 
 

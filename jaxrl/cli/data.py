@@ -101,7 +101,7 @@ def _info(args: argparse.Namespace) -> None:
     """Count transitions and episodes, and summarise their scores."""
     from jaxrl.data import sources
 
-    about = sources.describe(sources.open_source(*args.inputs, args.env))
+    about = sources.describe(sources.open_source(args.inputs[0], args.env))
     print(json.dumps(about, indent=1) if args.json else _table(about))
 
 
@@ -109,7 +109,7 @@ def _check(args: argparse.Namespace) -> int:
     """Read everything and report any fault; the exit status is 1 if there is one."""
     from jaxrl.data import sources
 
-    source = sources.open_source(*args.inputs, args.env)
+    source = sources.open_source(args.inputs[0], args.env)
     faults = sources.faults(source, progress=True)
     print(_table(sources.describe(source)), *(f"fault: {fault}" for fault in faults), sep="\n")
     if not faults:
@@ -142,7 +142,7 @@ def _export(args: argparse.Namespace) -> None:
 
     options = {name: getattr(args, name) for name in ("to", "samples", "recipe", "stack")}
     size = sources.export(
-        sources.open_source(*args.inputs, args.env),
+        sources.open_source(args.inputs[0], args.env),
         args.output,
         env=args.env_index,
         overwrite=args.overwrite,

@@ -170,7 +170,8 @@ def _load(request: Request) -> tuple["Agent", dict]:
 
 def _without_time(agent: "Agent") -> "Agent":
     if agent.recipe and agent.recipe.time_limit:
-        return dataclasses.replace(agent, recipe=dataclasses.replace(agent.recipe, hide_time=True))
+        recipe = dataclasses.replace(agent.recipe, hide_time=True)
+        return dataclasses.replace(agent, recipe=recipe)  # type: ignore[call-arg]
     return dataclasses.replace(agent, notes=(*agent.notes, "It has no time channel to zero."))
 
 

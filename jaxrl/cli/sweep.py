@@ -199,7 +199,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _name(cell: dict[str, Any]) -> str:
-    temperature = cell["temperature"] is not None and f"temperature {cell['temperature']:g}"
+    temperature = "" if cell["temperature"] is None else f"temperature {cell['temperature']:g}"
     varied = (f"{name} {_value(value)}" for name, value in cell["varied"].items())
     known = ", ".join(filter(None, (cell["game"], cell["protocol"], temperature, *varied)))
     return f"{cell['checkpoint']} ({known})" if known else cell["checkpoint"]

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,7 +42,9 @@ class EpisodeWriter:
     def add(self, episode: Episode) -> None:
         if self._setup.env.file_per_episode:
             arrays = {name: getattr(episode, name) for name in (*_HEAD, *_PER_STEP, *_VALUES)}
-            self._write(f"episode-{episode.index:06d}.npz", arrays | episode.log, episode.device)
+            self._write(
+                f"episode-{episode.index:06d}.npz", {**arrays, **episode.log}, episode.device
+            )
             return
         assert not episode.log, "a pack holds no action logs"
         self._waiting.append(episode)
@@ -54,7 +57,9 @@ class EpisodeWriter:
         self._steps, self._flushed_at = 0, time.monotonic()
         if not episodes:
             return
-        arrays = {name: [getattr(each, name) for each in episodes] for name in (*_HEAD, "length")}
+        arrays: dict[str, Any] = {
+            name: [getattr(each, name) for each in episodes] for name in (*_HEAD, "length")
+        }
         for name in (*_PER_STEP, *_VALUES):
             if getattr(episodes[0], name) is not None:
                 arrays[name] = np.concatenate([getattr(each, name) for each in episodes])

@@ -95,7 +95,7 @@ def write_minari(
     shape, dtype = first.observations.shape[1:], first.observations.dtype.type
     actions: Any
     if isinstance(num_actions, Box):
-        actions = spaces.Box(np.float32(num_actions.low), np.float32(num_actions.high))
+        actions = spaces.Box(*np.array([num_actions.low, num_actions.high], np.float32))
     else:
         actions = spaces.Discrete(num_actions)
     with atomic_path(folder, slow=True) as partial:

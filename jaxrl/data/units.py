@@ -19,4 +19,5 @@ def with_units(meaning: ValueMeaning, given: Mapping[str, Any]) -> ValueMeaning:
         with prefixed(name):
             units[name] = from_plain(kinds[name], to_plain(value))
     assumed = tuple(name for name in meaning.assumed if name not in units)
-    return dataclasses.replace(meaning, **({"assumed": assumed} | units))
+    changes: dict[str, Any] = {"assumed": assumed} | units
+    return dataclasses.replace(meaning, **changes)

@@ -47,7 +47,7 @@ def state_at(episode: "Episode", step: int) -> State:
         f"step must be from 0 to {episode.length}, got {step}",
     )
     setup.check_fingerprint()
-    rules = make(env.game, env.protocol, env.recipe).rules
+    rules = make(env.id, env.protocol, env.recipe).rules
     lanes, lane = AtariLanes(*rules, 1, backend="native"), np.zeros(1, int)
     lanes.start(0, episode.seed, episode.log)
     latest = Step(np.zeros(1), *np.zeros((3, 1), bool))

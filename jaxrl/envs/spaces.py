@@ -92,5 +92,5 @@ class Box(msgspec.Struct, frozen=True, tag="box"):
         Returns:
             An array of that shape.
         """
-        low, high = np.float32(self.low), np.float32(self.high)
+        low, high = np.array([self.low, self.high], np.float32)
         return low + (unit + 1) * (high - low) / 2

@@ -61,6 +61,7 @@ class Evaluator:
         self._agent, self._settings = agent, EvaluationSettings.of(samples=samples, **settings)
         self._progress = progress
         plan = plan_evaluation(agent, self._settings)
+        self._samples = plan.samples
         self._engine = Engine(Execution(device=device, workers=workers, envs=envs))
         count = len(plan.episodes_to_play(range(samples)))
         self._engine.prepare(plan.agent, plan.make_lanes, count, plan.detail, plan.setup.precision)
@@ -84,7 +85,7 @@ class Evaluator:
 
     @functools.cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self._play, self._engine.execution, self._settings.samples)
+        return Scorer(self._play, self._engine.execution, self._samples)
 
     def _play(self, params: Any, engine: Engine, output: files.PathLike | None = None) -> Result:
         engine.started_at = time.perf_counter()

@@ -40,7 +40,7 @@ class Scores(NamedTuple):
 
 def stacked_axes(params: Any, one_set: Any) -> int:
     """How many leading axes every array of `params` has beyond those of `one_set`."""
-    if jax.tree.structure(params) != jax.tree.structure(one_set):
+    if jax.tree.structure(params) != jax.tree.structure(one_set):  # type: ignore[operator]
         return 0
     pairs = zip(*map(jax.tree.leaves, (params, one_set)), strict=True)
     shapes = [(np.shape(given), np.shape(usual)) for given, usual in pairs]

@@ -68,7 +68,7 @@ def summarise(plan: Plan, rows: Sequence[Row], damaged: Sequence[str] = ()) -> S
         median_ci95=median.ci95 if varies else None,
         min=float(scores.min()),
         max=float(scores.max()),
-        ale_mean=float(np.mean(ale_scores)) if (ale_scores != scores).any() else None,
+        ale_mean=float(np.mean(ale_scores)) if np.any(scores != ale_scores) else None,
         human_normalised=plan.setup.env.human_normalised(score.mean),
         mean_length=length.mean,
         stderr_length=length.stderr,

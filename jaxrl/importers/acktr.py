@@ -50,7 +50,7 @@ def _walk(root: Inert) -> Iterator[tuple[str, Inert]]:
     """Each module with its dotted name. A pickle may hold itself, so they are counted."""
     waiting = [("", root)]
     for name, module in waiting:
-        state = getattr(module, "state", None)
+        state: Any = getattr(module, "state", None)
         tables = (
             [state.get(key) for key in ("_modules", "_parameters")]
             if isinstance(state, dict)
@@ -158,8 +158,8 @@ def _for_control(
         case _ if given.has_no_statistics:
             return settings
         case [_, Inert(state={"mean": mean, "var": variance})]:
-            moments = (np.asarray(file.array(each), float) for each in (mean, variance))
-            normaliser = Normaliser(*moments, epsilon=1e-8, clip=10.0)
+            mean, variance = (np.asarray(file.array(each), float) for each in (mean, variance))
+            normaliser = Normaliser(mean, variance, epsilon=1e-8, clip=10.0)
             statistics, _ = normaliser.for_inputs(env.observation.shape)
             variables = {"params": {"network": params}, "statistics": statistics}
             return settings | {"network": Prepared(network, clip=10.0), "params": variables}

@@ -69,13 +69,16 @@ class Given:
         if agent.env.id and agent.env.id != env.id:
             notes += (f"It was made for {agent.env.id}, and plays {env.id} here.",)
         clears = self.life_clears_carry
+        checked_by_agent: dict[str, Any] = {
+            "outputs": self.outputs or agent.outputs,
+            "action_map": self.action_map or agent.action_map,
+            "temperature": None if self.temperature is None else float(self.temperature),
+        }
         return dataclasses.replace(
             agent,
             env=env,
-            outputs=self.outputs or agent.outputs,
-            action_map=self.action_map or agent.action_map,
+            **checked_by_agent,
             life_clears_carry=agent.life_clears_carry if clears is None else clears,
-            temperature=None if self.temperature is None else float(self.temperature),
             epsilon=agent.epsilon if self.epsilon is None else float(self.epsilon),
             value_meaning=self._meaning(agent),
             notes=notes,

@@ -49,16 +49,16 @@ def from_sb3(model: Any, env: Any = None, **settings: Any) -> Agent:
     live = DummyVecEnv([lambda: env]) if isinstance(env, gymnasium.Env) else env
     live, named = (live, None) if isinstance(live, VecEnv) else (model.get_env(), env)
     named, statistics = named or settings.pop("game", None), settings.pop("statistics", None)
-    options = {name: settings.pop(name) for name in ("protocol", "recipe") if name in settings}
+    options: dict[str, Any] = {
+        name: settings.pop(name) for name in ("protocol", "recipe") if name in settings
+    }
     options |= settings.pop("env_options", {})
     source = settings.get("source")
     require(
         live is not None or named is not None or source,
         "the model has no environment; give env=, as the one that it was trained in or its id",
     )
-    path = Path(
-        source or "/dev/null/model.zip"
-    )  # A path that names nothing, and has no neighbours.
+    path = Path(source or "/dev/null/model.zip")  # It names nothing, and has no neighbours.
     zoo = normalisation = vec_normalize = None
     if live is not None:
         zoo, limit = _described(live, named)
@@ -100,9 +100,8 @@ def from_sb3(model: Any, env: Any = None, **settings: Any) -> Agent:
         "with Agent.from_torch and your own forward=",
     )
     carry = sb3_policies.initial_carry_of(policy)
-    return Agent.from_torch(
-        policy, forward=forward, initial_carry=carry, **(found | {"module_mode": "eval"} | settings)
-    )
+    settings = found | {"module_mode": "eval"} | settings
+    return Agent.from_torch(policy, forward=forward, initial_carry=carry, **settings)
 
 
 def _described(live: Any, named: Any) -> tuple[ZooSettings, dict[str, Any]]:

@@ -194,7 +194,7 @@ def _actor_and_critics(
         if "log_std" in actor:
             spread = LearnedSpread(), {"log_std": actor.dense("log_std")}
         else:
-            spread = _held_noise(file, actor.tensor("log_std", 2), options)
+            spread = _held_noise(file, actor.tensor("log_std", 2), options)  # type: ignore[assignment]
 
     (encoder, trunk), (critic_encoder, critic_trunk) = _encoder(actor), _encoder(critic)
     params = {"encoder": trunk, "critic_encoder": critic_trunk, "spread": spread and spread[1]}

@@ -75,6 +75,8 @@ def infer(
     file: Sb3File, path: Path, zoo: ZooSettings | None, given: Given, findings: Findings
 ) -> Normalisation:
     named = given.statistics
+    observations: bool | None
+    rewards: bool | None
     if zoo and zoo.config:
         observations, rewards = zoo.normalises("norm_obs"), zoo.normalises("norm_reward")
         was_used, is_sure = observations or rewards, True

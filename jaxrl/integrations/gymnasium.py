@@ -85,7 +85,8 @@ def _first(info: Info) -> Info:
 
 
 def _make_vector(game: str, num_envs: int, **options: Any) -> VectorEnv:
-    return VectorEnv(game, num_envs, **{"seed": None} | options)
+    options.setdefault("seed", None)
+    return VectorEnv(game, num_envs, **options)
 
 
 for _game in games():

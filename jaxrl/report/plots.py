@@ -299,7 +299,7 @@ def _values(curves: list[dict[str, Any]], styles: Styles) -> Plot | None:
     if not curves:
         return None
     titles, xlabel = _by_unit((curve["game"], curve["unit"]) for curve in curves)
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         "predicted": {"linestyle": "-"},
         "true": {"linestyle": "--", "markerfacecolor": "white"},
     }

@@ -154,7 +154,7 @@ def test_a_norm_is_the_kernels_only_if_it_is_over_the_channels(axes, inputs):
 
 
 def three_by_threes(params, pixels):
-    """Sides that tiles do and do not fill, uneven padding, and channels that are no multiple of 16."""
+    """Sides that tiles fill or not, uneven padding, and channels that are no multiple of 16."""
     x = conv(pixels / 255, params[0], padding="SAME")
     x = x + conv(nn.relu(x), params[1], padding="SAME")
     x = nn.relu(conv(x, params[2], padding=[(2, 0), (0, 0)]))

@@ -34,7 +34,7 @@ class Tower(nn.Module):
             return nn.Dense(size, self.head_bias, kernel_init=init, name=name)(features)
 
         if self.action_scales:
-            centres, scales = np.float32(self.action_centres), np.float32(self.action_scales)
+            centres, scales = np.array([self.action_centres, self.action_scales], np.float32)
             mean = centres + scales * head("policy", self.num_actions, gain=0.01)
             log_std = self.param("log_std", lambda _: jnp.log(_FIRST_STD * scales))
             policy = jnp.concatenate([mean, jnp.broadcast_to(log_std, mean.shape)], axis=-1)

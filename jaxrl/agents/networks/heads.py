@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrl.agents.networks import Network
 from jaxrl.agents.prediction import Prediction
@@ -31,9 +32,11 @@ class ActionValues(NamedTuple):
     It has E members, such as twins. Each gives N outcomes: its quantiles or atoms, or one mean.
     """
 
-    value: jax.Array  # [B]; the figure that the agent learns from, such as the lesser twin.
-    outcomes: jax.Array  # [B, E, N]
-    chances: jax.Array  # [B, E, N]; each member's sum to 1.
+    value: (
+        jax.Array | np.ndarray
+    )  # [B]; the figure that the agent learns from, such as the lesser twin.
+    outcomes: jax.Array | np.ndarray  # [B, E, N]
+    chances: jax.Array | np.ndarray  # [B, E, N]; each member's sum to 1.
 
     @classmethod
     def equally_likely(cls, value: jax.Array, outcomes: jax.Array) -> "ActionValues":
@@ -131,7 +134,7 @@ class QNetwork(Network):
             chances = found.chances[rows, actions][:, None]
             return ActionValues(q, jnp.broadcast_to(jnp.array(self.atoms), chances.shape), chances)
         if self.has_variable("critic_only", "kernel"):
-            kernel, bias = (self.get_variable("critic_only", part) for part in ("kernel", "bias"))
+            kernel, bias = (self.variables["critic_only"][part] for part in ("kernel", "bias"))
             quantiles = jnp.tensordot(found.features, kernel, 1) + bias
             return ActionValues.equally_likely(q, quantiles[rows, :, actions][:, None])
         return ActionValues.equally_likely(q, q[:, None, None])

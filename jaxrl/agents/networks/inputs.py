@@ -45,7 +45,7 @@ class Prepared(Network):
         x = jnp.moveaxis(observations, -1, 1) if self.transpose else observations
         if self.clip is None:
             return x
-        mean, scale = (self.get_variable("statistics", name) for name in ("mean", "scale"))
+        mean, scale = (self.variables["statistics"][name] for name in ("mean", "scale"))
         normalised = jnp.clip((x.reshape(len(x), -1) - mean) * scale, -self.clip, self.clip)
         if self.frames > 1:
             is_filled = x.reshape(len(x), self.frames, -1).any(axis=-1, keepdims=True)

@@ -163,7 +163,7 @@ class ScoreChart:
         self._y = np.interp(scores[self._steps], self._limits, (self._plot.bottom, self._plot.top))
 
     def draw_background(self, image: np.ndarray) -> None:
-        _panel(image, self._box, "Score over the episode (this agent predicts no value as it plays)")
+        _panel(image, self._box, "Score over the episode (this agent plays without a value)")
         plot = self._plot
         for value, y in zip(self._limits, (plot.bottom, plot.top), strict=True):
             canvas.fill(image, Box(plot.left, y, plot.width, 1), canvas.GRID)

@@ -70,7 +70,7 @@ def run_check(
     picture: files.PathLike | None,
     progress: bool,
 ) -> Check:
-    count = settings.samples
+    count = settings.samples or DEFAULT_SAMPLES
     require(2 <= count <= _MAX_SAMPLES, f"samples must be from 2 to 1,000, got {count}")
     path = None if picture is None else Path(picture).expanduser()
     if path:
@@ -93,8 +93,8 @@ def run_check(
         seeds = range(count)
         episodes = _play(engine, given, seeds)
         own = np.array([episode.score for episode in episodes])
-        random = at_random and _scores(engine, at_random, seeds)
-        tried, promising = [], {}
+        random = _scores(engine, at_random, seeds) if at_random else None
+        tried, promising = list[Tried](), dict[str, int]()
         for number, (reading, plan) in enumerate(others):
             bar.update(number, reading.description)
             scores = _scores(engine, plan, seeds)
@@ -109,7 +109,7 @@ def run_check(
         suspects, seeds = [], range(count, 2 * count)
         if promising:
             own_anew = _scores(engine, given, seeds)
-            random_anew = at_random and _scores(engine, at_random, seeds)
+            random_anew = _scores(engine, at_random, seeds) if at_random else None
         for number in sorted(promising.values(), key=lambda number: -tried[number].first.mean):
             _, plan = others[number]
             scores = _scores(engine, plan, seeds)
@@ -136,7 +136,7 @@ def run_check(
         beats_random=None if random is None else Comparison.of(own, random).effect == "higher",
         readings=tuple(tried),
         suspects=tuple(suspects),
-        picture=path and str(path),
+        picture=str(path) if path else None,
     )
 
 

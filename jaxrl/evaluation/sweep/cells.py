@@ -100,7 +100,7 @@ def _load(entry: Entry, env: str | None, sweep: Sweep) -> Agent:
     }
     if entry.adapts and wanted and own_code.is_reference(entry.checkpoint):
         agent = own_agent.import_agent(entry.checkpoint, Given(env=env))  # It may keep its game.
-        return agent if agent.game else dataclasses.replace(agent, game=env)
+        return agent if agent.game else dataclasses.replace(agent, game=env)  # type: ignore[call-arg]
     agent = load_agent(entry.checkpoint, env=env, **told)
     if agent.game is None:
         require(

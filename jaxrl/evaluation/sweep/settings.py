@@ -146,7 +146,7 @@ class Sweep:
         """With each setting that was not given taken from a folder's `fixed`, or its default."""
         kinds = typing.get_type_hints(Sweep) | {"epsilon": float | None}
         defaults = {"seed": DEFAULT_SEED, "values": False, "precision": "float32"}
-        taken = {
+        taken: dict[str, Any] = {
             name: from_plain(kinds[name], stored.get(name, defaults.get(name)))
             for name in ("seed", "epsilon", "max_steps", "values", "precision")
             if getattr(self, name) is None

@@ -44,7 +44,7 @@ class EvalCallback(BaseCallback):
         self.eval_freq, self.best_model_save_path = eval_freq, best_model_save_path
         self.best_mean_reward = -math.inf
         self.result: Result | None = None
-        self._settings = {"samples": n_eval_episodes} | settings
+        self._settings: dict[str, Any] = {"samples": n_eval_episodes} | settings
 
     def _on_training_start(self) -> None:
         Agent.from_sb3(self.model)  # A model that cannot be played is refused before it trains.

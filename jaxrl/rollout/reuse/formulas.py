@@ -131,7 +131,7 @@ def combined(
     found = _steps(name, equation.params, [argument(each) for each in inputs], per_site)
     if not found:
         return None
-    return Formula(first.start, first.layer, positions, *found, (*equations.values(), equation))
+    return Formula(first.start, first.layer, positions, found[0], (*equations.values(), equation))
 
 
 def _with_channels(layer: Layer, positions: np.ndarray) -> np.ndarray:

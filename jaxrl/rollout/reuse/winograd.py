@@ -37,7 +37,7 @@ def tiles_of(layer: Layer) -> Tiles | None:
         cells[:, i : i + height, j : j + width] = windows[:, :, :, i, j]
     patches = np.lib.stride_tricks.sliding_window_view(cells, (_CELLS, _CELLS), (1, 2))
     patches = np.moveaxis(patches[:, ::_SIDE, ::_SIDE], 3, -1).reshape(-1, _CELLS**2, depth)
-    sites = np.full((count, _SIDE * rows, _SIDE * columns), PADDING, np.int32)
+    sites: np.ndarray = np.full((count, _SIDE * rows, _SIDE * columns), PADDING, np.int32)
     sites[:, :height, :width] = np.arange(len(layer.patches)).reshape(count, height, width)
     sites = sites.reshape(count, rows, _SIDE, columns, _SIDE).swapaxes(2, 3).reshape(-1, _SIDE**2)
     of_site = np.empty((len(layer.patches), 1), np.int32)

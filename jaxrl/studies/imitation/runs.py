@@ -111,7 +111,7 @@ class Bench:
     def _seeing(self, agent: Agent, view: str) -> Agent:
         recipe = self.dataset.recipe(self.config.stack, view)
         name = agent.name if recipe == agent.recipe else f"{agent.name}-plays-{view}"
-        return dataclasses.replace(agent, recipe=recipe, name=name)
+        return dataclasses.replace(agent, recipe=recipe, name=name)  # type: ignore[call-arg]
 
 
 def train(
