@@ -1,7 +1,8 @@
 """Each way to find a minibatch's gradient: python -m benchmarks.gradients [GAME...]
 
 Figures are microseconds of CPU time per sample, with untrained weights, on random play or noise.
-They include a quarter of the work that is done once a rollout, as with four epochs.
+They include a quarter of the work that is done once a rollout, as with four epochs. The gradients
+differ by more than rounding if that puts some ReLU's input on the other side of zero.
 """
 
 import argparse

@@ -61,7 +61,7 @@ class OnDistinctPatches(Plain):
     The rollout joins the variables, and the observations become the numbers of their samples.
     """
 
-    _MOST_SAMPLES = 1024  # At once. If no two patches are equal, each takes half a megabyte.
+    _MOST_SAMPLES = 1024  # At once. If no two patches are equal, each takes 0.7 MB.
 
     def __init__(self, network: Any) -> None:
         self._plain = network
