@@ -28,7 +28,7 @@ class Nature(encoders.Nature):
 
     def __call__(self, x: jax.Array) -> jax.Array:
         def layer(name: str, x: jax.Array, arrange: Any = lambda kernel: kernel) -> jax.Array:
-            weights = self.get_variable("params", name)
+            weights: Any = self.get_variable("params", name)
             return nn.relu(_convolution(x, arrange(weights["kernel"])) + weights["bias"])
 
         x = layer("conv1", x, encoders.kernel_over_blocks)
