@@ -93,12 +93,6 @@ def atari5(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
     yield compared("Atari-5 while playing, against the plain loop (geometric mean)", *means)
 
 
-def ppo(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
-    found = benchmark.run_timed("benchmarks.training", "--json", "--rollouts=1")
-    best = max(row["speed"] for name, row in found.items() if name.startswith("Stable"))
-    yield compared("PPO, against Stable-Baselines3's", found["jaxrl"]["speed"], best)
-
-
 def evaluator(folder: Path, args: argparse.Namespace) -> Iterator[Row]:
     agent = benchmark.write_seeded_agent(folder / "pong", "pong")
     extra = benchmark.run_timed("benchmarks.speed", "--time-evaluator", agent)["seconds"]
@@ -127,7 +121,7 @@ def time_evaluator(checkpoint: str) -> None:
 
 
 CASES: dict[str, Callable[[Path, argparse.Namespace], Iterator[Row]]] = {
-    case.__name__: case for case in (pong, atari5, ppo, evaluator)
+    case.__name__: case for case in (pong, atari5, evaluator)
 }
 
 
