@@ -10,7 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Task(NamedTuple):
     env: str
 
 
-def report(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> None:
+def report(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> None:
     print(format_table(header, rows, markdown=True), end="\n\n", flush=True)
 
 

@@ -266,7 +266,7 @@ class GymSpec(EnvSpec):
         for name, value in (keywords | dict(explicit)).items():
             with prefixed(name):
                 texts[name] = gym_keywords.as_literal(value)
-        spec = dataclasses.replace(self, keywords=texts)
+        spec: Any = dataclasses.replace(self, keywords=texts)
         if is_new or spec.keywords != self.keywords:
             spec = gym_making.described(spec, is_new=is_new)
 
