@@ -129,13 +129,13 @@ class Simulator:
             f"this saved game is not one of {self.name} as it is now",
         )
         state = [snapshot[f"state{number}"] for number in range(len(self._game.state))]
-        rest = {name: snapshot.get(name) for name in Games._fields}
+        rest: dict[str, Any] = {name: snapshot.get(name) for name in Games._fields}
         return Games(**rest | {"state": state, "seed": seed_halves(seed)})
 
     def state_of(self, leaves: Sequence[Any]) -> Any:
         """One game's state, as its own functions know it."""
         shapes, tree = jax.tree.flatten(self._state)
-        return tree.unflatten(
+        return tree.unflatten(  # type: ignore[attr-defined]
             jax.random.wrap_key_data(leaf, dtype=shape.dtype) if _is_key(shape) else leaf
             for leaf, shape in zip(leaves, shapes, strict=True)
         )

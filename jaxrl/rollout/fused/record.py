@@ -66,6 +66,7 @@ class Record:
 
 
 def _episode_fields(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    fields: dict[str, np.ndarray]
     fields = {k: columns[k] for k in ("actions", "probabilities", "logits") if k in columns}
     fields["rewards"] = columns["rewards"].astype(np.float64)
     fields["life_lost"] = np.zeros(len(columns["rewards"]), bool)

@@ -90,7 +90,7 @@ def _environment(family: Family) -> JaxSpec:
         state, reward = worlds.step(family, state, action)
         return state, worlds.observe(family, state, key), reward, state.terminated
 
-    sizes = {"actions": family.num_actions, "max_steps": family.max_steps}
+    sizes: Any = {"actions": family.num_actions, "max_steps": family.max_steps}
     return cast(JaxSpec, from_functions(reset, step, **sizes, name=family.game))
 
 

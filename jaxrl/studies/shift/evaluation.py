@@ -11,6 +11,8 @@ import numpy as np
 import scipy.stats
 
 from jaxrl.agents.agent import Agent
+from jaxrl.envs import ArraySpec
+from jaxrl.envs.spec import Unnamed
 from jaxrl.errors import InputError, require
 from jaxrl.progress import Progress
 from jaxrl.settings import from_plain, to_plain
@@ -89,7 +91,8 @@ def check_size(family: Family, samples: int) -> None:
 
 def check_fit(agent: Agent, family: Family) -> None:
     require(agent.recipe is None, f"{agent.name} is an Atari agent, so it cannot play a gridworld")
-    sized = dataclasses.replace(agent, input_shape=family.observation_shape)
+    env = Unnamed(id=family.game, observation=ArraySpec(family.observation_shape, "uint8"))
+    sized = dataclasses.replace(agent, env=env)
     sized.check()
     require(
         sized.num_actions == family.num_actions,

@@ -61,7 +61,8 @@ class SeedRun:
             "noise for return", lambda: _best_noise(lambda each: tried(each).discounted_return)
         )
         success, returns = {}, {}
-        for arm in (arms.GREEDY, arms.NOISY, *arms.SEARCHES):
+        every: list[str | arms.Search] = [arms.GREEDY, arms.NOISY, *arms.SEARCHES]
+        for arm in every:
             play, name = functools.cache(functools.partial(self._play_arm, arm)), str(arm)
             # Only the noisy control has settings, and each of its figures has its own best.
             for_success, for_return = (noise, noise_for_return) if arm == arms.NOISY else ({}, {})
