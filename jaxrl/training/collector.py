@@ -158,6 +158,7 @@ class Collector:
 
     def _policies(self, agent: Agent, games: Sequence[Lanes]) -> list[Policy]:
         options: Any = {"device": self._device, "values": True, "split": self._split}
+        options["new_planes"] = games[0].new_planes
         return self._networks.policies(agent, games[0].observations, len(games), **options)
 
     def _random_actions(self, games: Lanes, lanes: np.ndarray, rng: np.random.Generator) -> Any:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 _MEMORY = 0.95  # Sizes are averaged over about twenty rollouts.
 _LEAST_SCALE = 1e-3
@@ -35,13 +36,16 @@ def observe(old: Sizes, targets: jax.Array, errors: jax.Array) -> Sizes:
     return jax.tree.map(lambda a, b: _MEMORY * a + (1 - _MEMORY) * b, old, new)
 
 
-def scales(sizes: Sizes) -> jax.Array:  # [K]
-    """The least scale at which neither a head's targets nor its errors exceed the longest head's.
+def scales(sizes: Sizes, horizons: np.ndarray) -> jax.Array:  # [K]
+    """The geometric mean of a head's size and its errors, each as a share of the longest head's.
 
-    The longest has scale 1, so the value loss keeps its weight beside the policy's.
+    The longest has scale 1, so the value loss keeps its weight beside the policy's. A head that is
+    nearly exact takes its size alone, or its weight in the loss would grow without limit.
     """
-    targets, errors = ((squares + 1e-20) / (squares[-1] + 1e-20) for squares in sizes)
-    return jnp.clip(jnp.sqrt(jnp.maximum(targets, errors)), _LEAST_SCALE, 1.0)
+    squares = sizes.targets + sizes.errors, sizes.errors  # Targets may all be zero.
+    size, error = (jnp.sqrt((each + 1e-20) / (each[-1] + 1e-20)) for each in squares)
+    scale = jnp.clip(jnp.sqrt(size * jnp.maximum(size, error)), _LEAST_SCALE, 1.0)
+    return jnp.where(horizons == 0, 1.0, scale)  # That head has nothing to learn.
 
 
 def times(tower: Any, scales: jax.Array | None) -> Any:

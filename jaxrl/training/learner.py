@@ -24,6 +24,12 @@ _MAX_REDISCOUNT_WEIGHT = 10.0
 _TRAINED_BY = {"policy": "policy_net", "value": "value_net", "distil": "policy_net"}
 
 
+def _jit(*, static_argnums: int | tuple[int, ...]) -> Any:
+    """A GPU's usual kernels add in any order, so a resumed run would drift from an unbroken one."""
+    options = {"xla_gpu_deterministic_ops": True}
+    return functools.partial(jax.jit, static_argnums=static_argnums, compiler_options=options)
+
+
 class Rollout(NamedTuple):
     """T steps of N games. K is the number of truncated heads, or 1 for a plain value."""
 
@@ -109,7 +115,7 @@ class Learner:
     def __hash__(self) -> int:
         return hash(self._identity)
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @_jit(static_argnums=0)
     def init(self, params: Any, key: jax.Array) -> LearnerState:
         towers = params["params"]
         optimisers = {phase: self._adam.init(towers[_TRAINED_BY[phase]]) for phase in self._epochs}
@@ -117,13 +123,13 @@ class Learner:
         sizes = head_scales.no_sizes(len(self._horizons)) if scaled else None
         return LearnerState(params, optimisers, key, sizes)
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @_jit(static_argnums=0)
     def values(self, params: Any, observations: jax.Array) -> jax.Array:
         """The values [T, N, K] of observations [T, N, ...]."""
         params, arranged = self._form.arrange(params, observations)
         return jax.lax.map(lambda batch: self._values(self._towers(params, batch)[1]), arranged)
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @_jit(static_argnums=0)
     def observe(self, params: Any, observations: jax.Array, share: float) -> Any:
         """Mix the moments of observations [T, N, ...] into the running ones."""
 
@@ -169,7 +175,7 @@ class Learner:
         params = {**state.params, "params": params["params"]}
         return LearnerState(params, optimisers, ready.key, ready.head_sizes), means
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @_jit(static_argnums=0)
     def _prepare(
         self, key: jax.Array, sizes: head_scales.Sizes | None, rollout: Rollout
     ) -> _Prepared:
@@ -179,13 +185,13 @@ class Learner:
         errors, scales = value_targets - rollout.values[:-1], None
         if sizes is not None:
             sizes = head_scales.observe(sizes, value_targets, errors)
-            scales = head_scales.scales(sizes)
+            scales = head_scales.scales(sizes, self._horizons)
         explained = 1 - errors[..., -1].var() / (value_targets[..., -1].var() + 1e-12)
         samples = _Samples(None, rollout.actions, rollout.logits, advantages, value_targets)
         metrics = {"Debug/explained_variance": explained}
         return _Prepared(key, jax.random.bits(order_key), samples, sizes, scales, metrics)
 
-    @functools.partial(jax.jit, static_argnums=(0, 1))
+    @_jit(static_argnums=(0, 1))
     def _descend(
         self,
         phase: str,
@@ -224,7 +230,7 @@ class Learner:
             (tower, adam), metrics = jax.lax.scan(step, first, minibatches)
         return tower, adam, jax.tree.map(jnp.mean, metrics)
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @_jit(static_argnums=0)
     def _logits(self, params: Any, samples: _Samples) -> jax.Array:
         logits = jax.lax.map(lambda x: self._towers(params, x)[0].logits, samples.observations)
         return jnp.where(jnp.isneginf(samples.logits), -jnp.inf, logits)

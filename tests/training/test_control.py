@@ -39,7 +39,7 @@ def test_a_gaussian_policy_learns_and_its_values_go_on_past_the_time_limit(tmp_p
     agent = jaxrl.load_agent(tmp_path)
     prediction, _ = agent.apply(agent.params, np.array([[99.0], [101.0]]), ())
     np.testing.assert_allclose(prediction.logits[:, 0], [15, 25], atol=0.5)
-    assert np.exp(prediction.logits[:, 1]).max() < 2  # It began at 5.
+    assert np.exp(prediction.logits[:, 1]).max() < 2  # It began at 10.
     meaning = agent.value_meaning
     horizons = np.array(meaning.horizons or [np.inf])
     values = prediction.horizon_values if tvf else prediction.value[:, None]

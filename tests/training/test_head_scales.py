@@ -11,13 +11,16 @@ from jaxrl.training import TrainSettings, head_scales, model, value_loss
 from jaxrl.training.learner import Learner, Rollout
 
 
-def test_a_scale_is_the_larger_share_of_the_longest_heads_targets_and_errors():
-    targets, errors = np.array([[[0, 1, 2, 300, 100.0]]]), np.array([[[0, 0, 5, 1, 10.0]]])
+def test_a_scale_lies_between_a_heads_share_of_the_longest_ones_size_and_of_its_errors():
+    horizons = np.arange(6)
+    # Horizon 0; no reward yet; exact; a hundredth of the size with equal errors; larger; longest.
+    targets, errors = np.array([[[[0, 0, 50, 4, 900, 500]]], [[[3, 0, 0, 3, 3, 3.0]]]])
 
-    sizes = head_scales.observe(head_scales.no_sizes(5), targets, errors)
+    sizes = head_scales.observe(head_scales.no_sizes(6), targets, errors)
 
-    np.testing.assert_allclose(head_scales.scales(sizes), [0.001, 0.01, 0.5, 1, 1], rtol=1e-5)
-    assert (head_scales.scales(head_scales.no_sizes(5)) == 1).all()
+    want = [1, 0.001, 0.1, 0.1, 1, 1]
+    np.testing.assert_allclose(head_scales.scales(sizes, horizons), want, rtol=1e-4)
+    assert (head_scales.scales(head_scales.no_sizes(6), horizons) == 1).all()
 
 
 def test_an_update_is_adams_on_a_layer_whose_outputs_are_scaled():

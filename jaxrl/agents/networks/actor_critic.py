@@ -12,7 +12,6 @@ from jaxrl.agents.prediction import Prediction
 
 # What is subtracted from pixels / 255, and what the difference is multiplied by.
 _SCALINGS = {"scaled": (0.0, 1.0), "centered": (0.5, 1.0), "unit": (0.5, 6.0)}
-_FIRST_STD = 0.5  # Of a Gaussian policy, as a share of half the range of its actions.
 
 
 class Tower(nn.Module):
@@ -36,7 +35,7 @@ class Tower(nn.Module):
         if self.action_scales:
             centres, scales = np.array([self.action_centres, self.action_scales], np.float32)
             mean = centres + scales * head("policy", self.num_actions, gain=0.01)
-            log_std = self.param("log_std", lambda _: jnp.log(_FIRST_STD * scales))
+            log_std = self.param("log_std", lambda _: jnp.log(scales))
             policy = jnp.concatenate([mean, jnp.broadcast_to(log_std, mean.shape)], axis=-1)
         else:
             policy = head("policy", self.num_actions)
@@ -65,7 +64,7 @@ class ActorCritic(Network):
     normalise_epsilon: float = 0.003
     channels_last: bool = False  # Pictures come as [H, W, C].
     action_centres: tuple[float, ...] = ()  # The middle of each continuous action's range.
-    action_scales: tuple[float, ...] = ()  # Half of its width.
+    action_scales: tuple[float, ...] = ()  # Half of its width, and the first standard deviation.
 
     def __call__(self, observations: jax.Array, carry: Any = ()) -> tuple[Prediction, Any]:
         policy, values = self.towers(observations)
