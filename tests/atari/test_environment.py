@@ -225,7 +225,9 @@ def test_a_damaged_state_stops_the_program(env):
 
 
 def stored_moment():
-    env = make("Breakout", "dopamine", "ram")
+    """Under the rules that the fixtures were stored with."""
+    protocol = dataclasses.replace(jaxrl.atari.PROTOCOLS["dopamine"], correct_score_wraps=False)
+    env = make("Breakout", protocol, "ram")
     return env, rollout(env, env.reset(5), ACTIONS[:60])[0]
 
 

@@ -39,11 +39,10 @@ def parsed(command, line):
         ("train Pong out --num_timesteps 3", "did you mean --steps?"),
         ("evaluate random --zebra", "unknown flag --zebra (see jaxrl evaluate --help)"),
         ("train Pong out --lr 1e-3", "did you mean --learning-rate?"),
-        ("train out --env Pong", "give GAME as an argument"),
+        ("train out --env Pong", "give ENV as an argument"),
         ("sweep random -o here", "did you mean --output?"),
         ("vote train --num_timesteps 10", "did you mean --steps? (see jaxrl vote train --help)"),
         ("vote train --save_to here", "give FOLDER as an argument"),
-        ("video demo-pong pong.mp4", "did you mean 'evaluate video'?"),
         ("evalute demo-pong", "did you mean 'evaluate'?"),
         ("shift eval random", "did you mean 'evaluate'?"),
         ("shift dance", "choose from train, evaluate, plot"),
@@ -65,7 +64,7 @@ def test_no_command_makes_a_folder_that_was_meant_as_something_else(
     cli, command, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    cli(*command.split(), "out/PONG.GIF").refused("jaxrl evaluate video", "out/PONG.GIF")
+    cli(*command.split(), "out/PONG.GIF").refused("jaxrl video", "out/PONG.GIF")
     cli(*command.split(), "scores.json").refused("looks like a file")
     for name in (*bundled_agents(), "./random", "a.safetensors", "ppo.zip", "mine.py:make"):
         cli(*command.split(), name).refused("names an agent")
