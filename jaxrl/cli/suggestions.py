@@ -30,9 +30,8 @@ _COMMANDS = {
     "eval": "evaluate",
     "test": "evaluate",
     "score": "evaluate",
-    "audit": "evaluate --audit",
-    **dict.fromkeys(("video", "film", "render", "play", "enjoy"), "evaluate video"),
-    "video_nt": "evaluate video_nt",
+    **dict.fromkeys(("video", "film", "render", "play", "enjoy"), "video"),
+    "video_nt": "video --hide-time",
     "voting": "vote",
     "plot": "report",
     "help": "--help",
@@ -53,8 +52,8 @@ def unknown_flag(flag: str, actions: Sequence[argparse.Action]) -> str:
             return f"unknown flag {flag}; give {same.upper()} as an argument, without a flag"
     if name in _GREEDY and "temperature" in flags:
         return f"unknown flag {flag}; did you mean --temperature 0?"
-    if _COMMANDS.get(name) == "evaluate video" and "fps" in flags and "protocol" in flags:
-        return f"unknown flag {flag}; did you mean 'evaluate video'?"
+    if _COMMANDS.get(name) == "video" and "fps" in flags and "protocol" in flags:
+        return f"unknown flag {flag}; did you mean 'jaxrl video'?"
     near = _nearest(name, flags)
     return f"unknown flag {flag}" + (f"; did you mean --{near}?" if near else "")
 

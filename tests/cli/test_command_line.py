@@ -34,7 +34,7 @@ def parsed(command, line):
         ("evaluate random —samples 3", "did you mean --samples?"),
         ("evaluate random --num_timesteps 3", "did you mean --max-frames?"),
         ("evaluate random --num-steps 3", "did you mean --max-frames?"),
-        ("evaluate random --render", "did you mean 'evaluate video'?"),
+        ("evaluate random --render", "did you mean 'jaxrl video'?"),
         ("evaluate random --gpu", "did you mean --device?"),
         ("train Pong out --num_timesteps 3", "did you mean --steps?"),
         ("evaluate random --zebra", "unknown flag --zebra (see jaxrl evaluate --help)"),
