@@ -61,7 +61,7 @@ def seek(
     plan = plan_evaluation(agent, EvaluationSettings(samples=DEFAULT_SAMPLES, max_steps=MAX_STEPS))
     with Engine(Execution()) as engine, evaluated(plan, engine, None, progress=False) as result:
         player = Brancher.of(plan, engine, Stakes.of(result.episodes, plan.setup.env))
-        survey = take_survey(plan, player, default_trials(result.lengths), result.lengths.mean())
+        survey = take_survey(plan, player, default_trials(result.lengths), result.episodes)
         found = causes_in(survey, plan, player)
     causes = [each.cause for each in found.found]
     row: Row = {"score": result.mean, "texts": [f"{c.kind}: {c.text}" for c in causes]}

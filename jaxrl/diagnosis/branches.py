@@ -158,4 +158,5 @@ _NOTHING = np.zeros((0, 0), np.float32)
 
 def bare_episode(**fields: Any) -> Episode:
     """An episode that holds little more than its actions and their results."""
-    return Episode(**{"probabilities": _NOTHING, "state_hashes": _NOTHING} | fields)
+    fields.setdefault("state_hashes", _NOTHING)
+    return Episode(probabilities=_NOTHING, **fields)

@@ -17,6 +17,7 @@ from jaxrl.media.words import counted
 
 VERDICTS = {"luck": "bad luck", "habit": "bad habit", "unclear": "unclear", None: "–"}
 _FORESIGHT = {"in_time": "in time", "too_late": "too late", "never": "no", None: "–"}
+_UNTESTED = " New seeds change nothing here, so a change far back may only put the failure off."
 WHERE_NOT_WHY = "A condition says where an agent fails, not why."
 
 
@@ -100,7 +101,7 @@ def _rescues(failures: Sequence[FailureRow], deterministic: bool) -> Iterator[st
         yield (
             f"a short change of actions rescues {len(rescued):,} of {len(failures):,}. The last "
             f"chance came a median of {counted(warning, 'step')} before the failure."
-        ) + ("" if deterministic else _on_new_seeds(rescued))
+        ) + (_UNTESTED if deterministic else _on_new_seeds(rescued))
     flukes, cut_off = sum(row.fluke for row in failures), sum(row.cut_off for row in failures)
     if flukes:
         yield f"{flukes:,} could be avoided on the episode's own seed, but not clearly on new ones."

@@ -199,7 +199,7 @@ def _diagnose_result(
     if progress:
         _print_estimate(investigation, failures, result, plan, settings, causes is None)
     if causes is None:
-        causes = find_causes(plan, player, trials, result.lengths.mean(), progress=progress)
+        causes = find_causes(plan, player, trials, result, progress=progress)
         files.write_json(causes_file, causes)
     found = investigation.run(failures, progress=progress)
     rows = describe_failures(found, episodes, plan.setup.value_meaning)

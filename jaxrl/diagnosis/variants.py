@@ -109,7 +109,8 @@ class _Lockstep:
             batch.start(lane, task)
         idle = np.zeros(len(lanes), int)
         while len(lanes):
-            watched, self._cloned_steps = ({}, 0)
+            watched: dict[str, np.ndarray] = {}
+            self._cloned_steps = 0
             if self._watch:
                 watched, self._cloned_steps = self._watch(batch, lanes, self._tasks)
             logits, actions = self._decide(lanes)

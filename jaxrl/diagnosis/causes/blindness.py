@@ -58,13 +58,13 @@ def _responses(
     inputs, rng = survey.inputs, np.random.default_rng(0)
     varied = np.concatenate([inputs.differing(s.observation[None], background) for s in samples])
     tries: list[tuple[int, tuple[int, ...] | None]] = []
-    for cell in np.ndindex(inputs.grid):
-        if len(rows := np.flatnonzero(varied[:, cell[0], cell[1]])) >= _FEWEST_TRIES:
-            tries += [(row, cell) for row in rng.permutation(rows)[:_TRIES].tolist()]
+    for place in np.ndindex(inputs.grid):
+        if len(rows := np.flatnonzero(varied[:, place[0], place[1]])) >= _FEWEST_TRIES:
+            tries += [(row, place) for row in rng.permutation(rows)[:_TRIES].tolist()]
     tries += [(row, None) for row in {row for row, _ in tries}]
     size = len(player.batches()[0].lanes)
     queue = iter([tries[first : first + size] for first in range(0, len(tries), size)])
-    outputs = {}
+    outputs: dict[tuple[int, tuple[int, ...] | None], np.ndarray] = {}
 
     def work(batch: Batch) -> Iterator[int]:
         seen = np.zeros_like(batch.lanes.observations)

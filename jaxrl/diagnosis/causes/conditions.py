@@ -77,10 +77,10 @@ def propose(survey: Survey, events: Events) -> list[Condition]:
         return []
     inside, left = holds(candidates, events, survey), np.ones(len(events), bool)
     ranks = np.array([_readability(survey, each) for each in candidates])
-    chosen = []
+    chosen: list[Condition] = []
     while len(chosen) < MOST and (failed := events.failed & left).sum() >= _FEWEST_FAILURES:
-        counts = (np.count_nonzero(inside[:, which], axis=1) for which in (failed, left))
-        scores = _likelihood_ratio(*counts, int(failed.sum()), int(left.sum()))
+        there, among = (np.count_nonzero(inside[:, which], axis=1) for which in (failed, left))
+        scores = _likelihood_ratio(there, among, int(failed.sum()), int(left.sum()))
         if scores.max() <= 0:
             break
         good = scores >= _NEARLY_AS_GOOD * scores.max()

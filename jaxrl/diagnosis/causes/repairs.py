@@ -51,7 +51,8 @@ def find_repairs(
     played = _play(
         player, [(repair.variant, [*map(plan.task, survey.finding)]) for repair in repairs]
     )
-    rows, best = [], {}
+    rows: list[RepairRow] = []
+    best: dict[CauseKind, tuple[float, Repair]] = {}
     for repair, episodes in zip(repairs, played, strict=True):
         gains = _scores(episodes) - _scores(own)
         gain = stats.sample_mean(gains)
@@ -149,7 +150,7 @@ def _for_delay(player: Brancher, delay: int | None, clones_quickly: bool) -> Ite
 
 def _for_outputs(player: Brancher, episodes: Sequence[Episode]) -> Iterator[Repair]:
     agent = player.agent
-    logits = finite(np.concatenate([episode.logits for episode in episodes]))  # type: ignore[arg-type]
+    logits = finite(np.concatenate([episode.logits for episode in episodes]))
     actions = np.concatenate([episode.actions for episode in episodes])
     if isinstance(agent.env.actions, Box):
         yield from _for_dimensions(player, agent.env.actions, logits, actions)

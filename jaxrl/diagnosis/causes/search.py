@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.data.diagnosis_summary import FORMAT, Cause, Evidence, RepairRow
+from jaxrl.data.result import Result
 from jaxrl.diagnosis.branches import Brancher
 from jaxrl.diagnosis.causes import conditions
 from jaxrl.diagnosis.causes.blindness import find_blind_spots
@@ -49,13 +50,13 @@ def stored_causes(path: Path) -> Causes | None:
 
 
 def find_causes(
-    plan: Plan, player: Brancher, trials: int, usual_length: float, *, progress: bool = False
+    plan: Plan, player: Brancher, trials: int, earlier: Result, *, progress: bool = False
 ) -> Causes:
     if trials < FEWEST_EPISODES:
         return Causes(
             untested=[f"No cause was sought, since that takes {FEWEST_EPISODES} or more --trials."]
         )
-    before, expected = player.steps_played, COST * trials * usual_length
+    before, expected = player.steps_played, COST * trials * earlier.lengths.mean()
     with Progress("causes", 1, show=progress) as bar:
 
         def show() -> None:
@@ -63,7 +64,7 @@ def find_causes(
             bar.update(min(played / expected, 0.95), f"{played:,} steps")
 
         player.on_steps = show
-        causes = causes_in(take_survey(plan, player, trials, usual_length), plan, player)
+        causes = causes_in(take_survey(plan, player, trials, earlier.episodes), plan, player)
     player.on_steps = lambda: None
     return causes
 

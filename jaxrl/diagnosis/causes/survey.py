@@ -8,7 +8,7 @@ action failed, and the agent did not.
 import dataclasses
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,7 @@ PATIENCE = 1000  # An episode is cut after this many steps with no reward and no
 FEWEST_EPISODES = 4
 _PROBE_EVERY, _PROBE_STEPS, _MOST_PROBES = 16, 48, 5000
 _PROBES_BY_REPLAY = 8  # In an episode, where each must replay it.
+_ENOUGH_SAFE_EPISODES = 8  # After these, too few failures are to be expected for any condition.
 _SAME_THREAT = 8  # Steps.
 # What differs in a clone after this many steps, this often, is the player's own doing.
 _CONTROL_STEPS, _CONTROLLED_BYTE, _CONTROLLED_CELL = 4, 0.15, 0.3
@@ -108,7 +109,10 @@ def distinct_tasks(plan: Plan, count: int, first: int = 0) -> list[Task]:
     return [*map(plan.task, indices[:count])]
 
 
-def take_survey(plan: Plan, player: Brancher, count: int, usual_length: float) -> Survey:
+def take_survey(plan: Plan, player: Brancher, count: int, earlier: Sequence[Episode]) -> Survey:
+    """The `earlier` episodes show how long play lasts, and whether threats are worth finding."""
+    usual_length = np.mean([episode.length for episode in earlier])
+    has_failed = any(player.stakes.failures(episode) for episode in earlier)
     tasks = distinct_tasks(plan, count)
     if len(tasks) < FEWEST_EPISODES:  # These are all that there are, so copies mislead no test.
         tasks = [*map(plan.task, range(min(count, 2 * FEWEST_EPISODES)))]
@@ -116,6 +120,8 @@ def take_survey(plan: Plan, player: Brancher, count: int, usual_length: float) -
     every = max(_PROBE_EVERY, math.ceil(total / _MOST_PROBES))
     if is_cloned_by_replay(player):
         every = max(every, math.ceil(usual_length / _PROBES_BY_REPLAY))
+    if not player.stakes.can_fail or (len(earlier) >= _ENOUGH_SAFE_EPISODES and not has_failed):
+        every = 0
     size = player.batches()[0].lanes.observations[0].nbytes
     sample_every = math.ceil(total / min(_SAMPLES, _SAMPLE_BYTES / size)) | 1
     samples: list[Sample] = []
@@ -179,7 +185,7 @@ class _Watcher:
             if (now + tasks[lane].index) % self._sample_every == 0:
                 seen = batch.lanes.observations[lane].copy(), batch.policy.get_carry(lane)
                 self._samples.append(Sample(tasks[lane].index, now, *seen))
-        if now % self._probe_every == 0 and self._player.stakes.can_fail:
+        if self._probe_every and now % self._probe_every == 0:
             for lane, probe in zip(lanes.tolist(), self._probe(batch, lanes, now), strict=True):
                 self._probes[tasks[lane].index].append(probe)
                 cloned_steps += probe.played.length
@@ -205,7 +211,8 @@ class _Watcher:
         actions = self._choices[(draws * len(self._choices)).astype(int)]
         spares, rows = copy_to_spares(batch, lanes, seeds), np.arange(count)
         rewards, life_lost = np.zeros((count, _PROBE_STEPS)), np.zeros((count, _PROBE_STEPS), bool)
-        lengths, terminated, seen = np.zeros(count, int), np.zeros(count, bool), {}
+        lengths, terminated = np.zeros(count, int), np.zeros(count, bool)
+        seen: dict[Any, dict[str, np.ndarray]] = {}
         for t in range(_PROBE_STEPS):
             if not len(rows):
                 break

@@ -189,7 +189,7 @@ def _hand_over(
             count = settings.samples
             if count >= ComparisonSettings.samples:  # Short episodes have few failures each.
                 count = max(count, default_trials(result.lengths))
-            survey = take_survey(plan, own.player, count, result.lengths.mean())
+            survey = take_survey(plan, own.player, count, result.episodes)
             handovers.append(hand_over(survey, own, other, settings.futures))
     return handovers
 
