@@ -7,7 +7,7 @@ from PIL import Image
 
 import jaxrl
 from jaxrl.audit import spread
-from jaxrl.audit.errors import clustered_interval, clustered_mean, rank_correlation
+from jaxrl.audit.errors import clustered_interval, rank_correlation
 from jaxrl.audit.verdict import verdict
 from jaxrl.data.audit_summary import Row
 from tests import references
@@ -168,9 +168,8 @@ def test_a_smaller_audit_never_replaces_a_larger_one(tmp_path):
 
 
 @pytest.mark.parametrize("world", ["grid", "lq"])
-@pytest.mark.parametrize("audits", [pytest.param(1500, marks=pytest.mark.slow)])
-def test_intervals_cover_a_true_critics_bias_from_16_episodes(world, audits):
-    """One large audit is cut into many of 16 episodes and about 32 states."""
+def test_intervals_cover_a_true_critics_bias_from_16_episodes(world):
+    """Audits of 16 episodes, with two states each on average, are drawn from one of 500."""
     if world == "grid":
         agent, critic = (
             sampler(),
@@ -178,12 +177,12 @@ def test_intervals_cover_a_true_critics_bias_from_16_episodes(world, audits):
         )
     else:
         agent, critic = exact.lq_agent(), jaxrl.Critic(exact.soft_q, SOFT)
-    size = {"samples": 16 * audits, "states": 32 * audits, "futures": 4}
-    audit = jaxrl.audit_values(agent, critic=critic, **size)
+    audit = jaxrl.audit_values(agent, critic=critic, samples=500, states=1000, futures=4)
     episodes, errors = np.array(audit.states)[:, 0], (audit.predicted - audit.true)[:, 0]
-    groups = np.split(np.arange(len(errors)), np.flatnonzero(np.diff(episodes // 16)) + 1)
-    coverage = np.mean([holds(clustered_mean(errors[g], episodes[g])[1], 0) for g in groups])
-    print(f"{world}: {coverage:.1%} of {len(groups)} intervals")
+    totals, counts = (np.bincount(episodes, weights, 500) for weights in (errors, None))
+    draws = np.random.default_rng(0).integers(500, size=(4000, 16))
+    coverage = np.mean([holds(clustered_interval(totals[d], counts[d]), 0) for d in draws])
+    print(f"{world}: {coverage:.1%}")
     assert 0.93 <= coverage <= 0.98
 
 
