@@ -43,7 +43,8 @@ def test_a_gaussian_policy_learns_and_its_values_go_on_past_the_time_limit(tmp_p
     meaning = agent.value_meaning
     horizons = np.array(meaning.horizons or [np.inf])
     values = prediction.horizon_values if tvf else prediction.value[:, None]
-    want = [(1 - 0.9**horizons) / 0.1] * 2  # Without bootstrapping, they would stay under 3.
+    reward = 1 - np.exp(2 * prediction.logits[:, 1:]) / 100  # What its own noise leaves it.
+    want = reward * (1 - 0.9**horizons) / 0.1  # Without bootstrapping, they would stay under 3.
     np.testing.assert_allclose(values / meaning.reward_scale, want, rtol=0.06, atol=0.02)
     assert meaning.time_limit is None and agent.temperature == 0
     assert summary["milestones"][-1]["mean"] > 4.95
