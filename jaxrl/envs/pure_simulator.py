@@ -130,7 +130,8 @@ class Simulator:
         )
         state = [snapshot[f"state{number}"] for number in range(len(self._game.state))]
         rest: dict[str, Any] = {name: snapshot.get(name) for name in Games._fields}
-        return Games(**rest | {"state": state, "seed": seed_halves(seed)})
+        rest.update(state=state, seed=seed_halves(seed))
+        return Games(**rest)
 
     def state_of(self, leaves: Sequence[Any]) -> Any:
         """One game's state, as its own functions know it."""

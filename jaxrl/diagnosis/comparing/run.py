@@ -259,7 +259,9 @@ def _illustrate(
     from jaxrl.diagnosis.illustrating import remove_numbered, write_figures
 
     remove_numbered(folder, "condition")
-    rows, of_conditions, of_relays, notices = [], [], [], []
+    rows: list[Any] = []
+    notices: list[str] = []
+    of_conditions, of_relays = [], []
     for each, text in zip(handovers, summary.findings[1:], strict=True):
         with Studio(each.own.player.agent.env, folder, most=clips) as studio:
             for row, scene, pointer in each.safer():
