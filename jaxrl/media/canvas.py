@@ -43,7 +43,7 @@ def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
     spec = importlib.util.find_spec("matplotlib")
     assert spec is not None and spec.origin is not None
     folder = Path(spec.origin).parent / "mpl-data" / "fonts" / "ttf"
-    return ImageFont.truetype(folder / f"DejaVuSans{'-Bold' * bold}.ttf", size)
+    return ImageFont.truetype(str(folder / f"DejaVuSans{'-Bold' * bold}.ttf"), size)
 
 
 @functools.lru_cache(maxsize=2048)

@@ -130,7 +130,7 @@ class ActiveLanesPolicy(Policy):
     def __init__(
         self, agent: Agent, num_lanes: int, function: Callable[..., Outputs], batch_size: int | None
     ) -> None:
-        super().__init__(agent, num_lanes, agent.network.platform if agent.on_host else "cpu")
+        super().__init__(agent, num_lanes, getattr(agent.network, "platform", "cpu"))
         self._function, self._batch_size = function, batch_size
 
     def _run(self, observations: np.ndarray, lanes: np.ndarray, keys: Any) -> tuple[Any, Any]:

@@ -22,7 +22,7 @@ def test_an_agent_survives_saving(agent, tmp_path):
     jaxrl.save_agent(agent, tmp_path / "no extension")
     loaded = jaxrl.load_agent(tmp_path / "no extension")
     for field in dataclasses.fields(agent):
-        if field.name not in ("params", "source"):
+        if field.name not in ("params", "source", "as_loaded"):
             assert getattr(loaded, field.name) == getattr(agent, field.name)
     jax.tree.map(np.testing.assert_array_equal, loaded.params, agent.params)
     assert loaded.sha256 == agent.sha256 != toys.small_agent(dual=True, seed=1).sha256
