@@ -54,7 +54,7 @@ def test_futures_that_contradict_their_lengths(folder):
         (lambda audit: audit["rows"][0].update(rmse="x"), "audit: rows: rmse"),
         (lambda audit: audit["rows"][1].pop("gamma"), "'gamma' is missing"),
         (lambda audit: audit.update(units=[]), "units: expected named settings"),
-        (lambda audit: audit.update(ips=np.nan), "damaged result: Out of range"),
+        (lambda audit: audit.update(ips=np.nan), "damaged result: its audit holds NaN or infinity"),
     ],
 )
 def test_a_damaged_audit(folder, change, cause):
