@@ -28,7 +28,9 @@ def find_blind_spots(survey: Survey, player: Brancher) -> Iterator[Found]:
         [sample for sample in survey.samples if sample.episode in half]
         for half in (set(survey.finding), set(survey.confirming))
     ]
-    if not all(halves):
+    earns = any(episode.rewards.any() for episode in survey.episodes.values())
+    does_well = earns and player.stakes.can_fail and not survey.failures
+    if does_well or not all(halves):
         return
     inputs, some = survey.inputs, halves[0][:: len(halves[0]) // 200 + 1]
     stacked = np.sort([sample.observation for sample in some], axis=0, kind="stable")
@@ -37,8 +39,6 @@ def find_blind_spots(survey: Survey, player: Brancher) -> Iterator[Found]:
     limit = _PICTURE_SHARE if inputs.is_picture else _VECTOR_SHARE
     ignored = (first < limit) & (second < limit)
     is_rare = ignored.sum() <= _MOST_IGNORED * np.isfinite(first + second).sum()
-    if player.stakes.can_fail and not survey.failures:
-        return
     regions = [ignored] if ignored.any() else []
     if inputs.is_picture:  # A cell in which nothing moves does not divide a region.
         labels, _ = ndimage.label(ignored | np.isnan(first + second), np.ones((3, 3)))
