@@ -20,7 +20,8 @@ def play(weight, seeds):
     def game(weight, seed):
         def advance(state, action):
             state = ENV.step(state, action)
-            return state, (weight * state.observation).mean()
+            # Small whole numbers, whose float32 sum is the same in any order.
+            return state, weight * (state.observation.sum(dtype=jnp.int32) % 9973)
 
         state, losses = jax.lax.scan(advance, ENV.reseed(ENV.reset(seed), 3), jnp.arange(3))
         return losses.sum(), ENV.render(state)
@@ -37,7 +38,7 @@ def check(name, function, mesh, want, games_per_call):
         seeds = jax.device_put(SEEDS, NamedSharding(mesh, P("a", "b")))
         compiled = jax.jit(function).lower(1.0, seeds).compile()
         gradient, screens = compiled(1.0, seeds)
-    np.testing.assert_allclose(gradient, want[0], rtol=1e-5, err_msg=name)
+    np.testing.assert_array_equal(gradient, want[0], err_msg=name)
     np.testing.assert_array_equal(screens, want[1], err_msg=name)
     batches = re.findall(r"= \(?u8\[(\d+),(\d+),.*custom_call_target", compiled.as_text())
     assert {int(a) * int(b) for a, b in batches} == {games_per_call}, (name, batches)
