@@ -36,9 +36,13 @@ _LIMITS = {
 }
 
 
-def setting(default: T, help: str, **limits: float) -> T:
-    """A dataclass field with its sentence for `--help`, and the limits of `check_range`."""
-    return dataclasses.field(default=default, metadata={"help": help, "limits": limits})
+def setting(default: T, help: str, *, if_absent: T | None = None, **limits: float) -> T:
+    """A dataclass field with its sentence for `--help`, and the limits of `check_range`.
+
+    `if_absent` is what a folder that lacks the field was made with, if that is not the default.
+    """
+    absent = {} if if_absent is None else {"if_absent": if_absent}
+    return dataclasses.field(default=default, metadata={"help": help, "limits": limits, **absent})
 
 
 def unstored() -> Any:
@@ -207,13 +211,14 @@ def placeholder(annotation: Any) -> str:
 def with_defaults(stored: Any, wanted: Any) -> Any:
     """Stored settings, with defaults for the fields that `wanted`'s dataclasses have gained since.
 
-    So a new field's default must be what was done before the field existed.
+    So a new field's default, or its `if_absent`, must be what was done before the field existed.
     """
     if not isinstance(stored, dict):
         return stored
     if dataclasses.is_dataclass(wanted):
         optional = [f for f in dataclasses.fields(wanted) if f.default is not dataclasses.MISSING]
-        stored, wanted = {f.name: to_plain(f.default) for f in optional} | stored, _plain(wanted)
+        absent = {f.name: to_plain(f.metadata.get("if_absent", f.default)) for f in optional}
+        stored, wanted = absent | stored, _plain(wanted)
     if not isinstance(wanted, Mapping):
         return stored
     return {name: with_defaults(value, wanted.get(name)) for name, value in stored.items()}

@@ -248,10 +248,14 @@ def _shapes(rules: Rules) -> tuple[jax.ShapeDtypeStruct, ...]:
     )
 
 
-def _state(rules: Rules, results: Any, earlier_score: Any) -> State:
+def _state(rules: Rules, results: Any, earlier_score: jax.Array | None = None) -> State:
     hidden, observation, status, ram, final_observation = results
     points, terminated, truncated, life_lost, lives, length, earlier_length = status
     reward = points.astype(jnp.float32)
+    if earlier_score is None:
+        score = reward
+    else:
+        score = jnp.where(earlier_length == 0, 0, earlier_score) + reward
     return State(
         observation=observation,
         reward=reward,
@@ -262,7 +266,7 @@ def _state(rules: Rules, results: Any, earlier_score: Any) -> State:
         ram=ram,
         hidden=hidden,
         rules=rules,
-        score=jnp.where(earlier_length == 0, 0, earlier_score) + reward,
+        score=score,
         length=length,
         final_observation=final_observation,
     )
@@ -270,7 +274,7 @@ def _state(rules: Rules, results: Any, earlier_score: Any) -> State:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _reset(rules: Rules, seed: jax.Array) -> State:
-    return _state(rules, calls.call(rules, "reset", _shapes(rules), seed), 0)
+    return _state(rules, calls.call(rules, "reset", _shapes(rules), seed))
 
 
 def _check_action_type(action: Any) -> None:

@@ -57,7 +57,9 @@ class Protocol:
         False, "Notice game over one frame late, as the original TVF code does."
     )
     correct_score_wraps: bool = setting(
-        True, "When the game's score counter wraps around to zero, keep counting. ALE does not."
+        True,
+        "When the game's score counter wraps around to zero, keep counting. ALE does not.",
+        if_absent=False,
     )
 
     def __post_init__(self) -> None:

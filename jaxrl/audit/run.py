@@ -84,8 +84,8 @@ def audit_values(
         >>> import jaxrl
         >>> agent = jaxrl.load_agent("demo-pong")
         >>> audit = jaxrl.audit_values(agent, samples=2, max_steps=30, horizons=[1, 5])
-        >>> [row["horizon"] for row in audit.summary["rows"]]
-        [1, 5]
+        >>> tuple(row["horizon"] for row in audit.summary["rows"])
+        (1, 5)
     """
     if settings.get("mv_return_samples") == 0:  # The original script's way to ask for the default.
         del settings["mv_return_samples"]
