@@ -34,9 +34,7 @@ def test_the_same_seed_gives_the_same_episodes(engines, game, sticky):
     agent = toys.small_agent(game)
 
     def episodes(engine, order, backend="ale"):
-        plan = toys.plan(
-            agent, seed=0, rules={"sticky_probability": sticky}, max_steps=80, backend=backend
-        )
+        plan = toys.plan(agent, seed=0, sticky_probability=sticky, max_steps=80, backend=backend)
         return sorted(play_episodes(plan, engine, order), key=lambda episode: episode.index)
 
     one_lane, workers = engines
