@@ -43,7 +43,8 @@ def measure(agent: object, flags: str, python: str) -> dict[str, float]:
     seconds = summary["seconds"]
     # The summary's clock misses the interpreter's start and exit; both are charged to the start.
     first = summary["process_seconds"] - seconds["total"] + seconds["to_first_step"]
-    return {**benchmark.speed(summary), "first": first, "memory": summary["peak_memory_bytes"]}
+    (memory,) = (summary[key] for key in summary if key.startswith("peak_"))  # In any release.
+    return {**benchmark.speed(summary), "first": first, "memory": memory}
 
 
 def main() -> None:
