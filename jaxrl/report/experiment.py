@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.errors import require
-from jaxrl.settings import check_range, check_settings, setting, to_plain
+from jaxrl.settings import check_range, check_settings, setting, to_plain, with_defaults
 from jaxrl.stats.sample import sample_mean
 
 FORMAT = 1
@@ -32,7 +32,11 @@ class Design:
     def claim(self, output: files.PathLike, name: str) -> contextlib.AbstractContextManager[Path]:
         fixed = {key: value for key, value in vars(self).items() if key != "seeds"}
         record = {"format": FORMAT, "experiment": name, **fixed}
-        return files.claim_folder(Path(output).expanduser(), record)
+
+        def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+            return {k: v for k, v in with_defaults(stored, self).items() if k != "seeds"}
+
+        return files.claim_folder(Path(output).expanduser(), record, upgrade=upgrade)
 
     def publish(
         self,

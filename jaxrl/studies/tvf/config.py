@@ -20,7 +20,8 @@ _SHARED = TrainSettings(
     policy_epochs=2,
     distil_epochs=1,
 )
-_UNDISCOUNTED: Any = {"tvf_gamma": 1.0, "tvf_max_horizon": _PROTOCOL.max_steps}
+_UNDISCOUNTED: Any = {"tvf_gamma": 1.0, "tvf_max_horizon": 27_001}  # Past the longest game.
+_SCALE_HEADS = "Scale each head's error, as `jaxrl train` does by default."
 # The first is the one that the others are compared with.
 VARIANTS = {
     "plain": dataclasses.replace(_SHARED, tvf=False),
@@ -35,6 +36,7 @@ class ScoreDesign(Design):
 
     steps: int = setting(1_000_000, "Steps that train each agent.", least=1, most=10**12)
     samples: int = setting(64, "Games to score each agent on.", least=1, most=10**6)
+    scale_heads: bool = setting(False, _SCALE_HEADS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -47,3 +49,4 @@ class RediscountDesign(Design):
     samples: int = setting(64, "Games to draw the judged states from.", least=2, most=10**6)
     mv_samples: int = setting(256, "States to judge the values at.", least=2, most=10_000)
     mv_return_samples: int = setting(8, "Futures of each state.", least=2, most=4096)
+    scale_heads: bool = setting(False, _SCALE_HEADS)

@@ -114,7 +114,9 @@ def _predict(
     policy: Agent, truth: Truth, design: RediscountDesign, seed: int, folder: Path, progress: bool
 ) -> dict[tuple[str, str], np.ndarray]:
     """One seed's predictions [S], by their source and discount."""
-    settings = dataclasses.replace(_SETTINGS, steps=design.steps, seed=seed)
+    settings = dataclasses.replace(
+        _SETTINGS, steps=design.steps, seed=seed, scale_heads=design.scale_heads
+    )
 
     def scale(discount: str) -> float:
         """So that every network has returns of the same size to learn."""

@@ -24,7 +24,9 @@ def run(output: files.PathLike, design: ScoreDesign, *, progress: bool = False) 
         curves: dict[str, list[list[tuple[float, float]]]] = {name: [] for name in VARIANTS}
         for seed, (name, variant) in itertools.product(design.seeds, VARIANTS.items()):
             place = folder / name / f"seed{seed}"
-            settings = dataclasses.replace(variant, steps=design.steps, seed=seed)
+            settings = dataclasses.replace(
+                variant, steps=design.steps, seed=seed, scale_heads=design.scale_heads
+            )
             trained = train(
                 GAME, place, settings, samples=design.samples, milestones=(), progress=progress
             )
