@@ -132,7 +132,7 @@ def ppo(device: str, folder: Path) -> str:
 
 def speed(device: str, folder: Path) -> str:
     """Of a Nature network on Pong, while playing."""
-    agent, episodes, steps = benchmark.write_seeded_agent(folder, "pong"), 256, 100
+    agent, episodes, steps = benchmark.write_seeded_agent(folder / "pong", "pong"), 256, 100
     figures = {}
     for name, flags in {
         "jaxrl": ("--device", device),
