@@ -62,14 +62,17 @@ def add_agent_flags(parser: argparse.ArgumentParser, *, value_units: bool = True
             add(flag, type=typed(kind), metavar=metavar, help=text, **unset)
 
 
-def add_env_option(parser: argparse._ActionsContainer) -> None:
+def add_env_option(
+    parser: argparse._ActionsContainer,
+    help: str = "A setting of the environment, such as g=9.81. Repeat the flag for each.",
+) -> None:
     parser.add_argument(
         "--env-option",
         action="append",
         default=[],
         type=env_option,
         metavar="NAME=VALUE",
-        help="A setting of the environment, such as g=9.81. Repeat the flag for each.",
+        help=help,
     )
 
 

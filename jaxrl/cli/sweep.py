@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, get_type_hints
 from jaxrl.atari.protocol import PROTOCOLS, Protocol
 from jaxrl.audit.settings import AuditSettings
 from jaxrl.cli import flags
-from jaxrl.cli.agent_flags import env_option
+from jaxrl.cli.agent_flags import add_env_option
 from jaxrl.cli.main import FAILED
 from jaxrl.cli.parser import given_settings, typed
 from jaxrl.cli.printing import PLUS_MINUS, mean_with_margin
@@ -66,13 +66,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="ID",
         help="Play every checkpoint in each of these environments, in place of its own.",
     )
-    parser.add_argument(
-        "--env-option",
-        action="append",
-        default=[],
-        type=env_option,
-        metavar="NAME=VALUE",
-        help="A setting of the environment. A list, or the same name again, tries each value.",
+    add_env_option(
+        parser, "A setting of the environment. A list, or the same name again, tries each value."
     )
     add_list("protocol", "NAME", f"{', '.join(PROTOCOLS)}, or own (the default).")
     temperatures = _listed("temperatures", float)
