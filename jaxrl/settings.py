@@ -45,6 +45,11 @@ def setting(default: T, help: str, *, if_absent: T | None = None, **limits: floa
     return dataclasses.field(default=default, metadata={"help": help, "limits": limits, **absent})
 
 
+def when_absent(field: dataclasses.Field) -> Any:
+    """The value of a field in whatever was stored without it."""
+    return field.metadata.get("if_absent", field.default)
+
+
 def unstored() -> Any:
     """A dataclass field that no file holds, such as a function. It is None when read back."""
     return dataclasses.field(default=None, repr=False, metadata={"stored": False})
@@ -217,7 +222,7 @@ def with_defaults(stored: Any, wanted: Any) -> Any:
         return stored
     if dataclasses.is_dataclass(wanted):
         optional = [f for f in dataclasses.fields(wanted) if f.default is not dataclasses.MISSING]
-        absent = {f.name: to_plain(f.metadata.get("if_absent", f.default)) for f in optional}
+        absent = {f.name: to_plain(when_absent(f)) for f in optional}
         stored, wanted = absent | stored, _plain(wanted)
     if not isinstance(wanted, Mapping):
         return stored

@@ -21,6 +21,7 @@ from jaxrl.atari.protocol import Protocol
 from jaxrl.atari.recipe import Recipe
 from jaxrl.errors import InputError, require
 from jaxrl.lanes import Lanes, Log, Step
+from jaxrl.settings import when_absent
 
 # Training runs store states. Raise this whenever the layout of a C++ `Episode` changes.
 STATE_FORMAT = 1
@@ -29,13 +30,11 @@ OTHER_SETUP = "the snapshot is of another game, protocol or recipe"
 
 def setup_key(game: str, protocol: Protocol, recipe: Recipe) -> int:
     """The odd 63-bit number that a state starts with. A new setting, at its default, keeps it."""
-    # Stored states have keys from when wraps were left uncorrected by default.
-    usual = {"correct_score_wraps": False}
     changed = [
         (field.name, float(value) if isinstance(value, int | float) else value)
         for settings in (protocol, recipe)
         for field in dataclasses.fields(settings)
-        if (value := getattr(settings, field.name)) != usual.get(field.name, field.default)
+        if (value := getattr(settings, field.name)) != when_absent(field)
     ]
     digest = hashlib.sha256(repr((STATE_FORMAT, game, changed)).encode()).digest()
     return int.from_bytes(digest[:8], "little") >> 1 | 1
