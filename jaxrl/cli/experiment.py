@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from jaxrl.cli import flags
 from jaxrl.cli.parser import add_commands, add_settings, given_settings
-from jaxrl.report.experiment import FIGURE, TABLE, Design
+from jaxrl.studies.experiment import FIGURE, TABLE, Design
 from jaxrl.studies.imitation.config import ConfusionDesign
 from jaxrl.studies.shift.config import PlanningDesign
 from jaxrl.studies.tvf.config import RediscountDesign, ScoreDesign

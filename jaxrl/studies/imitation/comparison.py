@@ -9,10 +9,10 @@ import numpy as np
 
 from jaxrl import files
 from jaxrl.importers.load import load_agent
-from jaxrl.report.experiment import estimate
 from jaxrl.rollout.engine import Engine
 from jaxrl.rollout.execution import Execution
 from jaxrl.settings import to_plain
+from jaxrl.studies.experiment import estimate
 from jaxrl.studies.imitation import tables
 from jaxrl.studies.imitation.config import PRESETS, Arm, Config, check_runs, parse_arms
 from jaxrl.studies.imitation.dataset import Dataset

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from jaxrl.errors import require, unknown
-from jaxrl.report.experiment import Design, check_seeds
 from jaxrl.settings import check_range, check_settings, folded, setting
+from jaxrl.studies.experiment import Design, check_seeds
 
 # Plain behavioural cloning, then the remedies for causal confusion.
 METHODS = (

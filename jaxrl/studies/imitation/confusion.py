@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxrl import files
 from jaxrl.importers.load import load_agent
-from jaxrl.report.experiment import Summary, difference
+from jaxrl.studies.experiment import Summary, difference
 from jaxrl.studies.imitation import plots, tables
 from jaxrl.studies.imitation.comparison import compare
 from jaxrl.studies.imitation.config import PRESETS, STICKY_PROBABILITY, ConfusionDesign

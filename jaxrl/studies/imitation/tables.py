@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from jaxrl.report.experiment import Summary, over_seeds, with_interval
+from jaxrl.studies.experiment import Summary, over_seeds, with_interval
 from jaxrl.terminal import format_table
 
 

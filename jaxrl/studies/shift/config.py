@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 
 from jaxrl.errors import require
-from jaxrl.report.experiment import Design
 from jaxrl.settings import check_settings, setting
+from jaxrl.studies.experiment import Design
 from jaxrl.studies.shift.family import Family
 from jaxrl.training.logs import run_name
 

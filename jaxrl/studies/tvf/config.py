@@ -4,8 +4,8 @@ import dataclasses
 from typing import Any
 
 from jaxrl.atari.protocol import PROTOCOLS
-from jaxrl.report.experiment import Design
 from jaxrl.settings import setting
+from jaxrl.studies.experiment import Design
 from jaxrl.training.settings import TrainSettings
 
 GAME = "breakout"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxrl.media import figures
-from jaxrl.report.experiment import Summary
+from jaxrl.studies.experiment import Summary
 
 
 def scores(summary: Summary, path: Path) -> None:

@@ -14,7 +14,7 @@ from jaxrl.audit.errors import clustered_interval
 from jaxrl.audit.run import audit_values
 from jaxrl.audit.store import audited_futures
 from jaxrl.importers.load import load_agent
-from jaxrl.report.experiment import Summary, estimate
+from jaxrl.studies.experiment import Summary, estimate
 from jaxrl.studies.tvf import plots, tables
 from jaxrl.studies.tvf.config import GAMMAS, HYPERBOLIC_RATE, VARIANTS, RediscountDesign
 from jaxrl.studies.tvf.fitting import Critic, fit

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxrl import files
-from jaxrl.report.experiment import Summary, difference, estimate
+from jaxrl.studies.experiment import Summary, difference, estimate
 from jaxrl.studies.tvf import plots, tables
 from jaxrl.studies.tvf.config import GAME, VARIANTS, ScoreDesign
 from jaxrl.training.logs import read_log

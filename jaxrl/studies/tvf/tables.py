@@ -1,6 +1,6 @@
 """The experiments' summaries as text."""
 
-from jaxrl.report.experiment import Summary, over_seeds, with_interval
+from jaxrl.studies.experiment import Summary, over_seeds, with_interval
 from jaxrl.terminal import format_table
 
 

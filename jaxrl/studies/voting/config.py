@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 from jaxrl.errors import require
-from jaxrl.report.experiment import Design
 from jaxrl.settings import as_text, check_settings, setting
+from jaxrl.studies.experiment import Design
 from jaxrl.studies.voting.levels import MOVES, LevelName, unfold
 from jaxrl.studies.voting.theories import BUILT_IN, MAX_THEORIES, Theory
 from jaxrl.training.logs import run_name

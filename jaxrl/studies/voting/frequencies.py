@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxrl import files
-from jaxrl.report.experiment import Summary, estimate, over_seeds, with_interval
+from jaxrl.studies.experiment import Summary, estimate, over_seeds, with_interval
 from jaxrl.studies.voting import assess, maps, plots, runs
 from jaxrl.studies.voting.config import (
     FrequencyDesign,

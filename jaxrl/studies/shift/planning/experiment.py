@@ -5,7 +5,7 @@ from pathlib import Path
 
 from jaxrl import files
 from jaxrl.media import figures
-from jaxrl.report.experiment import Summary, difference, estimate, over_seeds, with_interval
+from jaxrl.studies.experiment import Summary, difference, estimate, over_seeds, with_interval
 from jaxrl.studies.shift.config import PlanningDesign
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
 from jaxrl.studies.shift.oracle import GAMMA

@@ -14,7 +14,7 @@ from jaxrl import files
 from jaxrl.agents.agent import Agent
 from jaxrl.agents.checkpoint import read_checkpoint
 from jaxrl.data.buffers import BufferState
-from jaxrl.report.experiment import FORMAT, Summary
+from jaxrl.studies.experiment import FORMAT, Summary
 from jaxrl.studies.shift import dqn, evaluation, results, training
 from jaxrl.studies.shift.config import PRESETS, PlanningDesign
 from jaxrl.studies.shift.family import DIFFICULTIES, Family
