@@ -17,6 +17,9 @@ import numpy as np
 
 _MEMORY = 0.95  # Sizes are averaged over about twenty rollouts.
 _LEAST_SCALE = 1e-3
+# The heads compete for one trunk. At 0 the short ones win, and the longest, which gives PPO its
+# advantages, has a third more error. At 0.5 the short ones have half as much again.
+_ERROR_POWER = 0.15
 
 
 class Sizes(NamedTuple):
@@ -37,14 +40,14 @@ def observe(old: Sizes, targets: jax.Array, errors: jax.Array) -> Sizes:
 
 
 def scales(sizes: Sizes, horizons: np.ndarray) -> jax.Array:  # [K]
-    """The geometric mean of a head's size and its errors, each as a share of the longest head's.
+    """A head's size as a share of the longest head's, moved a little towards its errors' share.
 
     The longest has scale 1, so the value loss keeps its weight beside the policy's. A head that is
     nearly exact takes its size alone, or its weight in the loss would grow without limit.
     """
     squares = sizes.targets + sizes.errors, sizes.errors  # Targets may all be zero.
     size, error = (jnp.sqrt((each + 1e-20) / (each[-1] + 1e-20)) for each in squares)
-    scale = jnp.clip(jnp.sqrt(size * jnp.maximum(size, error)), _LEAST_SCALE, 1.0)
+    scale = jnp.clip(size * jnp.maximum(error / size, 1) ** _ERROR_POWER, _LEAST_SCALE, 1.0)
     return jnp.where(horizons == 0, 1.0, scale)  # That head has nothing to learn.
 
 

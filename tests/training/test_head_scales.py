@@ -18,7 +18,7 @@ def test_a_scale_lies_between_a_heads_share_of_the_longest_ones_size_and_of_its_
 
     sizes = head_scales.observe(head_scales.no_sizes(6), targets, errors)
 
-    want = [1, 0.001, 0.1, 0.1, 1, 1]
+    want = [1, 0.001, 0.1, 0.01 * 100**0.15, 1, 1]
     np.testing.assert_allclose(head_scales.scales(sizes, horizons), want, rtol=1e-4)
     assert (head_scales.scales(head_scales.no_sizes(6), horizons) == 1).all()
 
