@@ -12,7 +12,7 @@ from jaxrl.cli.parser import add_commands, add_settings, given_settings
 from jaxrl.studies.experiment import FIGURE, TABLE, Design
 from jaxrl.studies.imitation.config import ConfusionDesign
 from jaxrl.studies.shift.config import PlanningDesign
-from jaxrl.studies.tvf.config import RediscountDesign, ScoreDesign
+from jaxrl.studies.tvf.config import LateRewardDesign, RediscountDesign, ScoreDesign
 from jaxrl.studies.voting.config import FrequencyDesign
 
 
@@ -24,6 +24,9 @@ class _Experiment(NamedTuple):
 
 _EXPERIMENTS = {
     "tvf": _Experiment("Do truncated value heads change PPO's score?", ScoreDesign, "tvf.scores"),
+    "late-rewards": _Experiment(
+        "Do truncated heads help where rewards come late?", LateRewardDesign, "tvf.scores"
+    ),
     "rediscounting": _Experiment(
         "Are rediscounted heads as true as a value fitted for the discount?",
         RediscountDesign,

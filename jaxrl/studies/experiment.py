@@ -15,6 +15,8 @@ from jaxrl.stats.sample import sample_mean
 
 FORMAT = 1
 SUMMARY, TABLE, FIGURE = "summary.json", "table.md", "figure.png"
+# Seeds can be added. An agent is known by the hash of its weights, wherever its file has moved.
+_FREE = ("seeds", "agent")
 
 Summary = dict[str, Any]
 
@@ -30,11 +32,11 @@ class Design:
         check_seeds(self.seeds, most=2**32 - 1)
 
     def claim(self, output: files.PathLike, name: str) -> contextlib.AbstractContextManager[Path]:
-        fixed = {key: value for key, value in vars(self).items() if key != "seeds"}
+        fixed = {key: value for key, value in vars(self).items() if key not in _FREE}
         record = {"format": FORMAT, "experiment": name, **fixed}
 
         def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
-            return {k: v for k, v in with_defaults(stored, self).items() if k != "seeds"}
+            return {k: v for k, v in with_defaults(stored, self).items() if k not in _FREE}
 
         return files.claim_folder(Path(output).expanduser(), record, upgrade=upgrade)
 

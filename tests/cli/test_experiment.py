@@ -64,6 +64,19 @@ def test_tvf(experiment, tmp_path):
 
 
 @SLOW
+def test_late_rewards(experiment, tmp_path):
+    rows = experiment("late-rewards", "--seeds 1 --steps 2048 --samples 1")["rows"]
+
+    assert [(row["game"], row["variant"], "gain" in row) for row in rows] == [
+        (game, variant, variant == "tvf")
+        for game in ("skiing", "surround")
+        for variant in ("plain", "tvf")
+    ]
+    meaning = load_agent(tmp_path / "skiing/tvf/seed1").value_meaning
+    assert (meaning.head_gamma, meaning.horizons[-1]) == (0.99997, 30_000)
+
+
+@SLOW
 def test_confusion(experiment):
     flags = "--seeds 1 --inertias 0,6 --methods dropout --demo-steps 300 --epochs 1 --samples 1"
     summary = experiment("confusion", flags)
@@ -113,6 +126,7 @@ def test_outcomes_are_counted_over_checkpoints_and_then_over_seeds():
         ("confusion --inertias 1,1.0", "listed twice"),
         ("confusion --inertias -1", "inertia must be from 0"),
         ("confusion --methods orio", "did you mean 'oreo'"),
+        ("rediscounting --agent demo-pong", "whose heads reach the end of the game"),
         ("rediscounting --mv-return-samples 1", "must be from 2"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Do truncated values cost any score, and can they really be rediscounted? Two experiments."""
+"""Do truncated values cost any score, and can they really be rediscounted?"""

@@ -9,21 +9,26 @@ from jaxrl.studies.experiment import Summary
 
 
 def scores(summary: Summary, path: Path) -> None:
-    rows = summary["rows"]
-    with figures.saved(path, size=(10, 3.6)) as figure:
-        curves, final = figure.subplots(1, 2, width_ratios=(3, 2))
-        for place, (row, colour) in enumerate(zip(rows, figures.COLORS, strict=False)):
-            for seed, curve in enumerate(row["curves"]):
-                label = None if seed else row["variant"]
-                curves.plot(*np.reshape(curve, (-1, 2)).T, "-", color=colour, lw=1.2, label=label)
-            figures.draw_estimate(final, place, row["score"], colour)
-        curves.set(title="Breakout, sticky actions: each seed", xlabel="Steps", ylabel="Score")
-        curves.xaxis.set_major_formatter(figures.counts())
-        curves.legend()
-        final.set(title="Final score", xlabel="Seeds, mean and 95% interval")
-        final.set_yticks(range(len(rows)), [row["variant"] for row in rows])
-        final.set_ylim(len(rows) - 0.5, -0.5)
-        final.grid(False, axis="y")
+    games = list(dict.fromkeys(row["game"] for row in summary["rows"]))
+    with figures.saved(path, size=(10, 3.4 * len(games))) as figure:
+        panels = figure.subplots(len(games), 2, width_ratios=(3, 2), squeeze=False)
+        for game, (curves, final) in zip(games, panels, strict=True):
+            rows = [row for row in summary["rows"] if row["game"] == game]
+            for place, (row, colour) in enumerate(zip(rows, figures.COLORS, strict=False)):
+                for seed, curve in enumerate(row["curves"]):
+                    steps, means = np.reshape(curve, (-1, 2)).T
+                    label = None if seed else row["variant"]
+                    curves.plot(steps, means, "-", color=colour, lw=1.2, label=label)
+                figures.draw_estimate(final, place, row["score"], colour)
+            title = f"{game.title()}, sticky actions: each seed"
+            curves.set(title=title, xlabel="Steps", ylabel="Score")
+            curves.xaxis.set_major_formatter(figures.counts())
+            curves.legend()
+            final.set(title="Final score", xlabel="Seeds, mean and 95% interval")
+            final.set_yticks(range(len(rows)), [row["variant"] for row in rows])
+            final.set_ylim(len(rows) - 0.5, -0.5)
+            final.locator_params(axis="x", nbins=5)
+            final.grid(False, axis="y")
 
 
 def rediscounting(summary: Summary, path: Path) -> None:

@@ -13,6 +13,7 @@ from jaxrl.agents.agent import Agent
 from jaxrl.audit.errors import clustered_interval
 from jaxrl.audit.run import audit_values
 from jaxrl.audit.store import audited_futures
+from jaxrl.errors import require
 from jaxrl.importers.load import load_agent
 from jaxrl.studies.experiment import Summary, estimate
 from jaxrl.studies.tvf import plots, tables
@@ -40,7 +41,16 @@ class Truth(NamedTuple):
 
 def run(output: files.PathLike, design: RediscountDesign, *, progress: bool = False) -> Summary:
     """Grow the multiverse, fit each seed's values, and judge them. Calling again resumes."""
-    policy = load_agent("tvf-breakout")
+    policy = load_agent(design.agent)
+    meaning = policy.value_meaning
+    require(
+        meaning
+        and not meaning.life_ends_sum
+        and max(meaning.horizons, default=0) >= policy.env.max_steps
+        and "statistics" in policy.params,
+        f"{design.agent} is not an agent of `jaxrl train` whose heads reach the end of the game; "
+        "tvf-breakout and tvf-boxing are",
+    )
     with design.claim(output, "rediscounting") as folder:
         truth = _grow(policy, design, folder / "games", progress)
         fits = [_predict(policy, truth, design, seed, folder, progress) for seed in design.seeds]

@@ -8,6 +8,7 @@ def scores(summary: Summary) -> str:
     design = summary["design"]
     rows = [
         (
+            row["game"].title(),
             row["variant"],
             with_interval(row["score"], ".1f"),
             ", ".join(f"{score:.1f}" for score in row["score"]["values"]),
@@ -15,10 +16,11 @@ def scores(summary: Summary) -> str:
         )
         for row in summary["rows"]
     ]
-    table = format_table(("Value", "Score", "Each seed", "Less plain"), rows, markdown=True)
+    header = "Game", "Value", "Score", "Each seed", "Less plain"
+    table = format_table(header, rows, left=(0, 1), markdown=True)
     return (
         f"{table}\n\n{over_seeds(design['seeds'])}. Each agent learned for {design['steps']:,} "
-        f"steps, and played {design['samples']} games of Breakout with sticky actions."
+        f"steps, and played {design['samples']} games with sticky actions."
     )
 
 
@@ -47,5 +49,5 @@ def rediscounting(summary: Summary) -> str:
         f"{over_seeds(design['seeds'])}. The intervals also count the choice of states.\n"
         f"Each value learned from {design['steps']:,} steps. The truth is the mean of "
         f"{design['mv_return_samples']} futures from each of {design['mv_samples']:,} states, "
-        "in bricks broken."
+        "in the rewards that the policy was trained on, before any scaling."
     )
