@@ -224,6 +224,15 @@ class GymSpec(EnvSpec):
         return ()
 
     @property
+    def is_standard(self) -> bool:
+        """Whether it is one of Gymnasium's own, with the rules that its id has by default."""
+        import gymnasium
+
+        entry = gymnasium.registry.get(self.id) if self._is_known else None
+        is_changed = self.arguments or self.scales
+        return entry is not None and self.max_steps == entry.max_episode_steps and not is_changed
+
+    @property
     def _has_limit(self) -> bool:
         return self.max_episode_steps is not None or self.max_steps != STEPS_WITHOUT_LIMIT
 

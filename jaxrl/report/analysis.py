@@ -1,18 +1,21 @@
 """Every number in a report, as the plain data that `--json` prints."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from jaxrl import stats
-from jaxrl.atari.games import games as atari_games
 from jaxrl.atari.games import resolve_game
 from jaxrl.media.words import counted, listing
 from jaxrl.report import protocols, trends
+from jaxrl.report.baselines import add_baselines
+from jaxrl.report.environments import version_warnings
 from jaxrl.report.grouping import Agents
 from jaxrl.report.runs import Run, Source
+from jaxrl.report.scales import Scale, make_scale
 from jaxrl.report.settings import ReportSettings
 from jaxrl.settings import to_plain
 from jaxrl.stats.intervals import Unit
@@ -38,39 +41,50 @@ def best_unit(cells: Iterable[list[Run]]) -> Unit:
     return "runs" if any(len(runs) > 1 for runs in cells) else "episodes"
 
 
-def analyse(agents: Agents, settings: ReportSettings, warnings: list[str]) -> dict[str, Any]:
+def analyse(
+    own: Agents, settings: ReportSettings, warnings: list[str]
+) -> tuple[dict[str, Any], Agents]:
+    """The summary, and the agents that it is of: the user's own, and then any baselines."""
+    published = add_baselines(own, settings)
+    agents = own | published.agents
     runs = [run for cells in agents.values() for cell in cells.values() for run in cell]
     found, differences = protocols.describe_protocols(runs)
-    games, left_out = _aggregated_games(agents, settings)
-    thresholds = _thresholds(agents, games, settings)
-    rows = [_agent(name, agents[name], games[name], thresholds, settings) for name in agents]
+    scale = make_scale(runs, settings)
+    games, left_out = _aggregated_games(agents, scale)
+    thresholds = _thresholds(agents, games, scale)
+    rows = [_agent(name, agents[name], games[name], thresholds, scale, settings) for name in agents]
     ranked = sorted(rows, key=lambda row: -row["aggregates"].get("iqm", {"value": 0})["value"])
     cells = [cell for each in agents.values() for cell in each.values()]
-    scores = [_score(cell, settings) for cell in cells]
-    return {
+    scores = [_score(cell, scale) for cell in cells]
+    summary = {
         "format": FORMAT,
-        "settings": to_plain(settings),
+        "settings": to_plain(settings) | {"normalise": scale.name},
+        "scale": {"label": scale.label, "bounds": to_plain(dict(scale.ends))},
         "sources": _sources(runs),
         "warnings": [
             *protocols.protocol_warnings(found, differences),
             *warnings,
+            *published.warnings,
+            *version_warnings(run.game for run in runs),
             *left_out,
             *_interval_warnings(agents, rows),
         ],
         "agents": rows,
+        "baselines": published.described,
         "scores": scores,
         "curves": list(filter(None, map(trends.game_curve, cells))),
         "robustness": trends.robustness(agents, scores),
         "comparisons": [
             comparison
-            for pair in _pairs([row["name"] for row in ranked])
+            for pair in _compared(ranked)
             if (comparison := _comparison(agents, *pair, settings))
         ],
         "paired": _paired(agents),
         "protocols": found,
         "protocol_differences": differences,
-        "runs": [_run(run) for run in runs],
+        "runs": [_run(run) for run in runs if not run.published],
     }
+    return summary, agents
 
 
 def _sources(runs: list[Run]) -> list[dict[str, Any]]:
@@ -95,17 +109,16 @@ def _sources(runs: list[Run]) -> list[dict[str, Any]]:
     ]
 
 
-def _aggregated_games(
-    agents: Agents, settings: ReportSettings
-) -> tuple[dict[str, list[str]], list[str]]:
+def _aggregated_games(agents: Agents, scale: Scale) -> tuple[dict[str, list[str]], list[str]]:
     """The games behind each agent's aggregates: those that all share, if there are any."""
     played = sorted({game for cells in agents.values() for game in cells})
-    usable = [game for game in played if settings.normalised(game, 0.0) is not None]
+    usable = [game for game in played if scale(game, 0.0) is not None]
     warnings = []
     if unscaled := [game for game in played if game not in usable]:
         warnings.append(
-            f"Left out of the aggregates, for want of a {settings.normalise} reference score: "
+            f"Left out of the aggregates, for want of a reference score: "
             f"{listing(map(_with_suggestion, unscaled), 10)}. "
+            "Give one with --normalise BASELINE, procgen-easy or procgen-hard, or with --bounds. "
             "For scores that are normalised already, use --normalise none."
         )
     shared = [game for game in usable if all(game in cells for cells in agents.values())]
@@ -126,21 +139,21 @@ def _with_suggestion(game: str) -> str:
     try:
         resolve_game(game)
     except ValueError as error:
-        if "did you mean" in str(error):
+        if "did you mean" in str(error) and not re.search(r":|-v\d+$", game):
             return f"{game} ({str(error).rpartition('; ')[2]})"
-    return game if game in atari_games() else f"{game} (not an Atari game)"
+    return game
 
 
-def _thresholds(agents: Agents, games: dict[str, list[str]], settings: ReportSettings) -> Any:
+def _thresholds(agents: Agents, games: dict[str, list[str]], scale: Scale) -> Any:
     """Even steps over the bulk of the scores, then growing ones to just past the highest."""
     scores = [
-        settings.normalised(game, run.score)
+        scale(game, run.score)
         for name, cells in agents.items()
         for game in games[name]
         for run in cells[game]
     ]
     low, high = np.percentile(scores or [0], [2, 85])
-    low, high = min(low, 0), max(high, 1 if settings.normalise == "human" else high)
+    low, high = min(low, 0), max(high, high if scale.name in ("none", "record") else 1)
     bulk, step = np.linspace(low, high + 0.05 * (high - low or 1), BULK_THRESHOLDS, retstep=True)
     rest = max(scores or [0]) - bulk[-1]
     tail = np.geomspace(step, 1.05 * rest + 5 * step, 60) if rest >= 0 else np.zeros(0)
@@ -152,25 +165,28 @@ def _agent(
     cells: dict[str, list[Run]],
     games: list[str],
     thresholds: np.ndarray,
+    scale: Scale,
     settings: ReportSettings,
 ) -> dict[str, Any]:
     row: dict[str, Any] = {"name": name, "games": games, "resampled": None, "aggregates": {}}
     row |= {"profile": None, "atari5_estimate": None, "curve": None}
     row["truncated"] = any(run.truncated for game in games for run in cells[game])
+    first = next(iter(cells.values()))[0]
+    row |= {"published": first.published, "other_rules": first.other_rules}
     if games:
         chosen = {game: cells[game] for game in games}
         options = _options(chosen.values(), settings)
         raw = samples(chosen, options["resampled"])
-        scores = {game: settings.normalised(game, values) for game, values in raw.items()}
+        scores = {game: scale(game, values) for game, values in raw.items()}
         estimates = stats.aggregates(scores, **options)
         row["aggregates"] = {metric: _plain(each) for metric, each in estimates.items()}
         row["resampled"] = estimates["iqm"].resampled
         options["resamples"] = min(settings.resamples, trends.CURVE_RESAMPLES)
         profile = stats.performance_profile(scores, thresholds, **options)
         row["profile"] = {"thresholds": thresholds.tolist(), **_plain(profile)}
-        row["curve"] = trends.aggregate_curve(chosen, settings)
+        row["curve"] = trends.aggregate_curve(chosen, scale, settings)
     five = stats.suite_games("atari-5")
-    if settings.normalise == "human" and all(game in cells for game in five):
+    if scale.name == "human" and all(game in cells for game in five):
         chosen = {game: cells[game] for game in five}
         options = _options(chosen.values(), settings)
 
@@ -191,7 +207,7 @@ def _plain(estimate: stats.Estimate) -> dict[str, Any]:
     return {"value": value, "ci95": ci95, "resampled": estimate.resampled}
 
 
-def _score(runs: list[Run], settings: ReportSettings) -> dict[str, Any]:
+def _score(runs: list[Run], scale: Scale) -> dict[str, Any]:
     game, unit = runs[0].game, best_unit([runs])
     found = stats.sample_mean(samples({game: runs}, unit)[game])
     summarised = runs[0].spread if len(runs) == 1 else None
@@ -206,12 +222,13 @@ def _score(runs: list[Run], settings: ReportSettings) -> dict[str, Any]:
         "stderr": found.stderr,
         "ci95": found.ci95 and list(found.ci95),
         "resampled": found.ci95 and unit,
-        "normalised": settings.normalised(game, found.mean),
+        "normalised": scale(game, found.mean),
         "runs": len(runs),
         "episodes": played + sum(run.spread.size for run in runs if run.spread) or None,
         "protocol": protocols.protocol_name(runs[0].protocol),
         "stopped_early": any(run.stopped_early for run in runs),
         "truncated": any(run.truncated for run in runs),
+        "other_rules": runs[0].other_rules,
     }
 
 
@@ -225,6 +242,13 @@ def _pairs(ranked: list[Any]) -> list[tuple[Any, Any]]:
     if len(ranked) <= _ALL_PAIRS:
         return list(itertools.combinations(ranked, 2))
     return [(ranked[0], other) for other in ranked[1:]]
+
+
+def _compared(ranked: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    """Pairs of the user's agents, and the best of those against each baseline."""
+    own = [row["name"] for row in ranked if not row["published"]]
+    published = [row["name"] for row in ranked if row["published"]]
+    return _pairs(own) + [(own[0], name) for name in published] if own else _pairs(published)
 
 
 def _comparison(
@@ -248,9 +272,15 @@ def _comparison(
         "first": first,
         "second": second,
         "games": len(games),
-        "same_protocol": all(sides[0][g][0].protocol == sides[1][g][0].protocol for g in games),
+        "same_protocol": all(_same_rules(sides[0][g][0], sides[1][g][0]) for g in games),
         "probability_of_improvement": _plain(chance),
     }
+
+
+def _same_rules(first: Run, second: Run) -> bool:
+    if second.published and not first.published:
+        return not second.other_rules
+    return first.protocol == second.protocol
 
 
 def _paired(agents: Agents) -> list[dict[str, Any]]:

@@ -11,13 +11,15 @@ from jaxrl.errors import require
 from jaxrl.media.words import printable
 from jaxrl.report import markup, page
 from jaxrl.report.analysis import analyse
+from jaxrl.report.environments import with_common_names
 from jaxrl.report.grouping import Agents, group_runs
+from jaxrl.report.plausibility import check_scores
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.sources import read_sources
 from jaxrl.report.tables import audit_table, make_tables, source_lines
 from jaxrl.settings import from_plain
 
-PAGE = "report.html"
+PAGE, _BIBLIOGRAPHY = "report.html", "baselines.bib"
 _TEXTS = (PAGE, "report.md", "report.tex", "report.json", "scores.csv", "aggregates.csv")
 _FIGURES = (
     *("intervals.pdf", "profiles.pdf", "curves.pdf", "histograms.pdf"),
@@ -72,7 +74,9 @@ class Report:
         files.write_text(folder / "scores.csv", markup.scores_csv(summary))
         files.write_text(folder / "aggregates.csv", markup.aggregates_csv(summary))
         files.write_json(folder / "report.json", summary)
-        for name in _FIGURES:
+        if summary["baselines"]:
+            documents[_BIBLIOGRAPHY] = markup.as_bibtex(summary["baselines"]).encode()
+        for name in (*_FIGURES, _BIBLIOGRAPHY):
             if name in documents:
                 with files.atomic_path(folder / name) as temporary:
                     temporary.write_bytes(documents[name])
@@ -97,14 +101,14 @@ class Report:
         return images, documents
 
 
-def make_report(paths: files.PathLike | Sequence[files.PathLike], **settings: Any) -> Report:
+def make_report(paths: files.PathLike | Sequence[files.PathLike] = (), **settings: Any) -> Report:
     """Read results, training runs, logs and score tables, and work out a report's numbers.
 
     Args:
         paths: Files, or folders to search. `NAME=PATH` makes everything there one agent.
-        **settings: The command's flags: `normalise`, `last`, `decimal`, `game`, `columns`,
-            `numbered`, `table`, `resamples` and `seed`. `columns` is like `{"score": "reward"}`,
-            or like `["agent=algo", "agent=lr"]`.
+        **settings: The command's flags, such as `baselines`, `normalise` and `game`. `columns` is
+            like `{"score": "reward"}` or `["agent=algo", "agent=lr"]`, and `bounds` is like
+            `{"Hopper-v5": (0, 3500)}`.
 
     Returns:
         The report. Nothing is written until you call its `write`.
@@ -114,12 +118,18 @@ def make_report(paths: files.PathLike | Sequence[files.PathLike], **settings: An
     """
     if isinstance(columns := settings.get("columns"), Mapping):
         settings["columns"] = [f"{role}={name}" for role, name in columns.items()]
+    if isinstance(bounds := settings.get("bounds"), Mapping):
+        settings["bounds"] = [f"{game}={low}:{high}" for game, (low, high) in bounds.items()]
+    if isinstance(names := settings.get("baselines"), str):
+        settings["baselines"] = names.split(",")
     chosen = from_plain(ReportSettings, settings)
     paths = paths if isinstance(paths, Sequence) and not isinstance(paths, str) else [paths]
-    require(paths, "a report needs at least one path")
+    require(paths or chosen.baselines, "a report needs at least one path, or --baselines")
     runs, reading = read_sources(paths, chosen)
-    agents, grouping = group_runs(runs, chosen.numbered)
-    summary = analyse(agents, chosen, reading + grouping)
+    if chosen.check_scores and chosen.normalise != "none":
+        check_scores(runs)
+    own, grouping = group_runs(with_common_names(runs, chosen), chosen.numbered)
+    summary, agents = analyse(own, chosen, reading + grouping)
     summary["warnings"] = list(map(printable, summary["warnings"]))
     return Report(summary, agents)
 
@@ -128,7 +138,7 @@ def _check_output(folder: Path) -> None:
     """Never replace a user's own file that happens to have one of our names."""
     require(folder.is_dir() or not folder.exists(), f"{folder} is a file; the output is a folder")
     ours = _starts_with(folder / PAGE, b"<!doctype html><!-- jaxrl report")
-    for name in (*_TEXTS, *_FIGURES):
+    for name in (*_TEXTS, *_FIGURES, _BIBLIOGRAPHY):
         recognised = ours and (
             name != "scores.csv" or _starts_with(folder / name, b'"agent","game"')
         )

@@ -2,11 +2,14 @@
 
 import collections
 import functools
+import math
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from jaxrl import stats
-from jaxrl.atari.games import games, games_in_name, resolve_game
+from jaxrl.atari.games import games, games_in_name, is_game, resolve_game, split_suffix
+from jaxrl.envs.procgen import TIME_LIMITS as PROCGEN_GAMES
 from jaxrl.errors import require
 
 MAX_OTHER_GAMES = 200
@@ -28,7 +31,18 @@ _TITLES = {
     "wizard_of_wor": "Wizard of Wor",
     "yars_revenge": "Yars' Revenge",
 }
-_ENV_ID = re.compile(r"[-_]v\d+$")
+_VERSION = re.compile(r"[-_]v\d+$")
+_GYMNASIUM_ID = re.compile(r"[A-Za-z][A-Za-z\d]*(-[A-Za-z\d]+)*-v\d+")
+# The lowest and highest scores. The other standard games give none below zero.
+_MOST_POINTS = 1e8  # The highest world record is 89 million, in Video Pinball.
+_RANGES = {
+    **dict.fromkeys(("pitfall", "private_eye"), (-_MOST_POINTS, _MOST_POINTS)),
+    **dict.fromkeys(("boxing", "double_dunk", "ice_hockey"), (-100, 100)),
+    **{"bowling": (0, 300), "breakout": (0, 864), "fishing_derby": (-105, 105)},
+    **{"freeway": (0, 99), "pong": (-21, 21), "skiing": (-_MOST_POINTS, 0)},
+    **{"surround": (-10, 10), "tennis": (-24, 24)},
+    **{"Acrobot-v1": (-500, 0), "CartPole-v1": (0, 500), "MountainCar-v0": (-200, 0)},
+}
 
 
 def title(game: str) -> str:
@@ -36,13 +50,34 @@ def title(game: str) -> str:
     return _TITLES.get(game, game.replace("_", " ").title()) if game in games() else game
 
 
+def score_range(game: str) -> tuple[float, float]:
+    """Bounds on what one episode can score under the usual rules, as far as we know them."""
+    if game in _RANGES:
+        return _RANGES[game]
+    return (0, _MOST_POINTS) if game in stats.suite_games("atari-57") else (-math.inf, math.inf)
+
+
+def split_version(game: str) -> tuple[str, str]:
+    """Split `Hopper-v4` into `Hopper` and `v4`."""
+    name = _VERSION.sub("", game)
+    return name, game[len(name) + 1 :]
+
+
+def atari_version(name: str) -> str:
+    """What an Atari id says besides its game, such as `NoFrameskip-v4`, in one spelling."""
+    suffix = split_suffix(name)[1].lower() if atari_game(name) else ""
+    words = re.findall(r"ram|noframeskip|deterministic|v\d+", suffix)
+    return "-".join(words).replace("noframeskip", "NoFrameskip").replace("det", "Det")
+
+
 @functools.lru_cache(maxsize=4096)
 def atari_game(name: str) -> str | None:
     """The ROM id for any spelling, or None."""
     if not re.search("[A-Za-z]", name) or re.search(r"[±%#σ]|\+/?-", name):  # As in `Pong ±`.
         return None
+    name = re.sub(r"^atari(100k)?[-_/ ]", "", name, flags=re.IGNORECASE)
     try:
-        return resolve_game(re.sub(r"^atari(100k)?[-_/ ]", "", name, flags=re.IGNORECASE))
+        return resolve_game(name) if is_game(name) else None
     except ValueError:
         return None
 
@@ -75,29 +110,32 @@ def atari_games(names: Iterable[str]) -> dict[str, str]:
     return whole | cut if len(whole) + len(cut) > others else whole
 
 
-def game_in_names(names: Sequence[str], given: str | None) -> tuple[str, str]:
+class Found(NamedTuple):
+    game: str
+    version: str  # See `atari_version`.
+    phrase: str = "the game is named in the path"
+
+
+def game_in_names(names: Sequence[str], given: str | None) -> Found:
     """The game of a source whose content does not name one.
+
+    An environment's id is believed over `given`, and `given` over a word that happens to be a game.
 
     Args:
         names: The parts of its path, ending with the file's name or the run's.
         given: The game that `--game` names, if any.
-
-    Returns:
-        The game, and a phrase that says where it came from. An environment's id is believed over
-        `given`, and `given` over a word that happens to be a game.
     """
     nearest = [re.sub(r"_\d+(_[0-9a-f-]{36})?$", "", name[:255]) for name in names[::-1][:4]]
     spelled = [(name, found) for name in nearest if (found := _games_in(name))]
-    if not spelled and (task := next(filter(_ENV_ID.search, nearest[0].split("__")), None)):
-        return task, "the game is named in the path"
-    if given and not (spelled and any(map(_ENV_ID.search, spelled[0][1].values()))):
-        overruled = spelled and given not in spelled[0][1]
-        but = f", although the path has {spelled[0][0]!r}" if overruled else ""
-        return given, f"the game is from --game{but}"
-    require(spelled, "neither its content nor its path names the game; give it with --game")
-    name, found = spelled[0]
+    name, found = spelled[0] if spelled else ("", {})
+    if given and not any(map(_VERSION.search, found.values())):
+        but = f", although the path has {name!r}" if found and given not in found else ""
+        return Found(given, "", f"the game is from --game{but}")
+    require(found, "neither its content nor its path names the game; give it with --game")
     require(len(found) == 1, f"{name!r} names {' and '.join(found)}; choose one with --game")
-    return next(iter(found)), "the game is named in the path"
+    (game,) = found
+    versions = (atari_version(each[game]) for _, each in spelled if game in each)
+    return Found(game, next(filter(None, versions), ""))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -105,4 +143,13 @@ def _games_in(name: str) -> dict[str, str]:
     """Each game that a name spells, with its spelling. `MsPacman` does not also spell `Pacman`."""
     if game := atari_game(name):
         return {game: name}
-    return dict(games_in_name(name))
+    found = {game: spelling for game, spelling in games_in_name(name) if atari_game(spelling)}
+    if "minatar" in name.lower():
+        return {f"minatar-{game}": spelling for game, spelling in found.items()}
+    words = re.split(r"[\W_]+", name.lower())
+    procgen = {f"procgen:{word}": word for word in words if word in PROCGEN_GAMES}
+    if procgen and ("procgen" in words or len(words) == 1):
+        return procgen
+    # Gymnasium's ids begin with a capital, so `ppo-Hopper-v4` holds one and `ppo-v2` does not.
+    ids = (re.search("(?<![^-])[A-Z][a-z].*", each[0]) for each in _GYMNASIUM_ID.finditer(name))
+    return found or {match[0]: match[0] for match in ids if match}

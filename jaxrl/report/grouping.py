@@ -2,45 +2,31 @@
 
 import collections
 import dataclasses
-import functools
-import itertools
 import re
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from jaxrl.atari.games import game_spans, split_suffix
 from jaxrl.errors import require
 from jaxrl.media.words import clean_name, listing
 from jaxrl.report.checkpoints import join_checkpoints, mark_checkpoints
+from jaxrl.report.names import name_agents
 from jaxrl.report.protocols import protocol_name, value_text
-from jaxrl.report.runs import NOT_RECORDED, Run
+from jaxrl.report.runs import NOT_RECORDED, Run, grouped
 from jaxrl.report.tidy import LAST_EPISODES
 
-K = TypeVar("K", bound=Hashable)
 Agents = dict[str, dict[str, list[Run]]]  # By agent, then by game.
 
 MAX_AGENTS, MAX_RUNS = 500, 1_000
 _FINISHED = 0.95  # A log that covers this share of its plan is complete.
-_EXTENSION = re.compile(r"\.(safetensors|zip|pt|pth|cleanrl_model)(\.gz)?$")
-_SEED = re.compile(r"(?<![a-z])seed[-_= ]?\d+", re.IGNORECASE)
-_PLAIN_NAME = re.compile(
-    r"(checkpoints?|milestones|(rl_)?models?|agent|weights|results?|eval|logs?|runs?)$"
-)
-
-
-def grouped(runs: Iterable[Run], key: Callable[[Run], K]) -> dict[K, list[Run]]:
-    groups = collections.defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return dict(groups)
+_ALIKE = 0.8  # One that covers less than this share of another run's is not pooled with it.
 
 
 def group_runs(runs: list[Run], numbered: str) -> tuple[Agents, list[str]]:
     """The runs of each agent on each game, and warnings. `numbered` is the report's setting."""
     runs, warnings = mark_checkpoints(runs, numbered)
-    methods = grouped(_named(_mark_overwritten(runs)), lambda run: run.agent)
+    runs, naming = name_agents(_mark_overwritten(runs), numbered)
+    methods = grouped(runs, lambda run: run.agent)
     variants = (run for each in methods.values() for run in _split(each))
     cells = grouped(variants, lambda run: (run.agent, run.game)).values()
     joined = [run for cell in cells for run in join_checkpoints(_merge(cell))]
@@ -57,7 +43,9 @@ def group_runs(runs: list[Run], numbered: str) -> tuple[Agents, list[str]]:
                 f"{agent} has more than {MAX_RUNS:,} runs of {game}; if these rows are episodes "
                 "or steps, give the table an episode or step column",
             )
-            stops += [_early_stop(run) for run in cell if run.stopped_early]
+            kept = _without_short_runs(cell)
+            stops += [_early_stop(r, left_out=r not in kept) for r in cell if r.stopped_early]
+            agents[agent][game] = cell = kept
             notes = dict.fromkeys(text.rstrip(".") for run in cell for text in run.warnings)
             warnings += [f"{agent} on {game}: {text}." for text in notes]
         warnings += _changing_settings(agent, own)
@@ -67,7 +55,7 @@ def group_runs(runs: list[Run], numbered: str) -> tuple[Agents, list[str]]:
             warnings.append(
                 f"{listing(run.agent for run in alike)} are treated as different agents."
             )
-    return agents, stops + warnings
+    return agents, stops + naming + warnings
 
 
 def _mark_early_stops(runs: list[Run]) -> list[Run]:
@@ -83,12 +71,18 @@ def _mark_early_stops(runs: list[Run]) -> list[Run]:
         if run.curves:
             curve, plan = run.curves[0], run.planned_steps or ends[kind(run)]
             steps, recent = curve.steps, LAST_EPISODES if curve.training else 2
-            interval = np.diff(steps, prepend=0)[-recent:].max()
+            interval = np.diff(steps, prepend=0)[-recent:].max() if len(steps) > 1 else 0
             # A last evaluation may fall up to one interval short of the end.
             if steps[-1] < _FINISHED * plan and steps[-1] + interval <= plan:
                 run = dataclasses.replace(run, stopped_early=True)
         marked.append(run)
     return marked
+
+
+def _without_short_runs(cell: list[Run]) -> list[Run]:
+    """A run that stopped well before the others of its agent is another stage of training."""
+    longest = max((run.curves[0].steps[-1] for run in cell if run.curves), default=0)
+    return [r for r in cell if not r.stopped_early or r.curves[0].steps[-1] >= _ALIKE * longest]
 
 
 def _mark_overwritten(runs: list[Run]) -> list[Run]:
@@ -106,71 +100,14 @@ def _mark_overwritten(runs: list[Run]) -> list[Run]:
     ]
 
 
-def _early_stop(run: Run) -> str:
+def _early_stop(run: Run, *, left_out: bool) -> str:
     plan = f" of {run.planned_steps:,} planned" if run.planned_steps else ", well before others"
     curve = run.curves[0]
+    outcome = "It is left out, since other runs went on" if left_out else "Its score there is used"
     return (
         f"{run.agent} on {run.game} stopped early: its log ends at {curve.unit.removesuffix('s')} "
-        f"{curve.steps[-1]:,.0f}{plan} ({run.source}). Its score from there is included."
+        f"{curve.steps[-1]:,.0f}{plan} ({run.source}). {outcome}."
     )
-
-
-@functools.lru_cache(maxsize=4096)
-def _method(origin: tuple[str, ...], game: str) -> tuple[str, ...]:
-    """A path without the game and seed in it, which is then the same for all runs of a method."""
-    method = []
-    for part in origin:
-        marked = _SEED.sub("\0", _mark_game(_EXTENSION.sub("", part), game))
-        method.append(re.sub(r"([-_. ]?)[-_. ]*\0[-_. \0]*", r"\1", marked).strip("-_. /\\"))
-    return tuple(filter(None, method))
-
-
-def _mark_game(part: str, game: str) -> str:
-    """Put a NUL for the game's name, with the run number that rl-zoo gives after an id."""
-    spans = [(start, end) for start, end, found in game_spans(part[:255]) if found == game]
-    if not spans:  # Another task than Atari has only its own name.
-        letters = "[-_ ]?".join(map(re.escape, game.replace("_", "")))
-        return re.sub(rf"(?<![a-z]){letters}([-_]v\d+(_\d+)?)?(?![a-z])", "\0", part, flags=re.I)
-    before, after = part[: spans[0][0]], part[spans[0][1] :]
-    numbered = split_suffix(part[slice(*spans[0])])[1]
-    return f"{before}\0" + (re.sub(r"^_\d+(?![a-zA-Z])", "", after) if numbered else after)
-
-
-def _methods(runs: list[Run]) -> dict[Run, tuple[str, ...]]:
-    """A folder that holds every run is the same for all, even if it is named after one game."""
-    levels = zip(*(run.origin for run in runs), strict=False)
-    shared = len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, levels)))
-    return {
-        run: _method(run.origin[:shared], runs[0].game) + _method(run.origin[shared:], run.game)
-        for run in runs
-    }
-
-
-def _named(runs: list[Run]) -> list[Run]:
-    """Name each method by the fewest last parts of its path that tell it from the others."""
-    method_of = _methods([run for run in runs if not run.agent])
-    methods = set(method_of.values())
-    taken = {run.agent for run in runs}
-    telling = {m: [part for part in m if not _PLAIN_NAME.match(part)] for m in methods}
-    names: dict[tuple[str, ...], str] = {}
-    for parts in (telling, {method: list(method) for method in methods}):
-        for length in range(1, max(map(len, methods), default=0) + 1):
-            tails = {method: "/".join(parts[method][-length:]) for method in methods}
-            uses = collections.Counter(tails.values())
-            for method, tail in tails.items():
-                if (
-                    method not in names
-                    and uses[tail] == 1
-                    and tail
-                    and clean_name(tail) not in taken
-                ):
-                    names[method] = clean_name(tail)
-                    taken.add(names[method])
-    for number, method in enumerate(sorted(methods - names.keys()), 1):
-        names[method] = f"agent {number}"
-    return [
-        run if run.agent else dataclasses.replace(run, agent=names[method_of[run]]) for run in runs
-    ]
 
 
 def _conditions(run: Run) -> dict[str, str]:

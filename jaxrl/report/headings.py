@@ -1,10 +1,8 @@
-"""What the words of a column's heading, or of a logged tag, say that it holds."""
+"""What the words of a column's heading say that it holds."""
 
 import functools
 import re
-from collections.abc import Collection, Sequence
-
-from jaxrl.errors import require
+from collections.abc import Collection
 
 # Within a role, an earlier name wins over a later one.
 _NAMES = {
@@ -22,21 +20,17 @@ _ROLES = {
     for rank, name in enumerate(names.split())
     for spelling in (name, name + "s")
 }
-# Tools that log several scores. CleanRL's `eval/episodic_return` has no training steps.
-_KNOWN_SCORES = ("charts/episodic_return", "eval/mean_reward", "eval_episode_return")
-# Of several, the earliest wins. A reward or a return may be clipped, discounted or per step.
-_SURE_SCORES = ("score", "rawscore", "finalscore", "meanscore")
 
 
 def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_NOUNS = _set("score scores return returns reward rewards rew ret")
-_MEANS = _set("mean avg average")
-_EVALUATED = _set("eval evaluation test")
-_TRAINED = _set("train training rollout")
-_SCORE_WORDS = _NOUNS | _MEANS | _EVALUATED | _TRAINED | _set("episode episodic ep final raw total")
+NOUNS = _set("score scores return returns reward rewards rew ret")
+MEANS = _set("mean avg average")
+EVALUATED = _set("eval evaluation test")
+TRAINED = _set("train training rollout")
+SCORE_WORDS = NOUNS | MEANS | EVALUATED | TRAINED | _set("episode episodic ep final raw total")
 # Figures that stand beside a score, by the check that their values must pass.
 _SURE_SPREADS = _set("std stds stdev stddev sd sem stderr ci ± deviation")
 _BESIDE = {
@@ -48,9 +42,12 @@ _BESIDE = {
     | _set("frames timesteps lives wallclock walltime params parameters"),
     "count": _set("n # count num number size runs seeds episodes eps trials samples games evals"),
 }
+_MEASURES = _set("loss entropy kl clipfrac variance norm")
 _QUANTITIES = _set("tag metric key variable statistic stat measure split phase")
-_FILLERS = _SCORE_WORDS | _set("of per standard bound half width confidence interval run seed")
-_FILLERS |= _set("sample game wall clock gpu cpu s h m human normalised normalized played seen")
+_FILLERS = SCORE_WORDS | _set("of per standard bound half width confidence interval run seed")
+_FILLERS |= _set(
+    "sample game wall clock gpu cpu s h m human normalised normalized played seen cost"
+)
 _ALONE = re.compile(
     r"no\.?|id|index|rank|year|date|unnamed: \d+|best|worst|peak|(best|peak)[ _]\w*(score|return)"
     r"|((human|capped)[ _-])?normali[sz]ed([ _]score|[ _]return)?|(.*[\W_])?(notes?|comments?)"
@@ -61,7 +58,8 @@ _ALONE = re.compile(
 )
 _SETTING = re.compile(
     r"((eval|test) )?(lr|learning rate|gamma|discount|epsilon|temperature|mode|difficulty"
-    r"|sticky( actions| prob(ability)?)?|repeat action probability|frame ?skip|batch( size)?)"
+    r"|sticky( actions| prob(ability)?)?|repeat action probability|frame ?skip|batch( size)?"
+    r"|n ?step|layers|depth|width|alpha|beta|lambda|level|stage|version)"
 )
 _NORMALISED = re.compile(
     r"(?<![a-z])c?hns(?![a-z])|human[-_ ]norm|normali[sz]ed([_ ](score|return)|\))|\(%\)"
@@ -85,19 +83,19 @@ def words(heading: str) -> tuple[str, ...]:
     return tuple(word.lower() for word in _WORD.findall(re.sub(r"\+/?-", "±", heading[:200])))
 
 
-def _bare(heading: str) -> str:
+def bare(heading: str) -> str:
     """The heading without a tool's prefix, as in `time/`, or a remark in brackets."""
     return re.sub(r"^(\w+/)+|^config\.|[(\[][^()\[\]]*[)\]]$", "", heading[:200])
 
 
 def role(heading: str) -> tuple[str, int] | None:
     """Whether it heads games, agents, runs, episodes, steps or protocols, and the name's rank."""
-    return _ROLES.get("".join(word for word in words(_bare(heading)) if word != "#"))
+    return _ROLES.get("".join(word for word in words(bare(heading)) if word != "#"))
 
 
 def is_plural(heading: str) -> bool:
     """Whether it is like `episodes` or `# runs`, which may be a count."""
-    return _bare(heading).strip().lower().endswith("s")
+    return bare(heading).strip().lower().endswith("s")
 
 
 def names_quantities(heading: str) -> bool:
@@ -120,75 +118,26 @@ def is_scaled(heading: str) -> bool:
     return bool(_SCALED.search(heading[:200]))
 
 
-def _score_rank(heading: str) -> int | None:
-    """None unless every word is one for scores. The lowest rank is the likeliest."""
-    own, tag = words(_bare(heading)), "/" in heading
-    if heading.lower() in _KNOWN_SCORES:
-        return _KNOWN_SCORES.index(heading.lower()) - len(_KNOWN_SCORES)
-    if beside(heading, ()):
-        return None
-    name, rest = "".join(own).removesuffix("s"), len(_SURE_SCORES)
-    if name in _SURE_SCORES and not tag:
-        return _SURE_SCORES.index(name)
-    if name in ("value", "result", *_MEANS) and not tag:
-        return rest + 2 * (name == "value")  # Beside a return, it is the critic's.
-    if _NOUNS.isdisjoint(own) or not _SCORE_WORDS.issuperset(own):
-        return None
-    return rest + is_training(heading)
+def is_setting(heading: str) -> bool:
+    """Whether it is like `lr` or `batch size`."""
+    return bool(_SETTING.fullmatch(" ".join(words(heading))))
 
 
-def is_score(heading: str) -> bool:
-    """Whether it is like `score`, `mean_return` or `rollout/ep_rew_mean`."""
-    return _score_rank(heading) is not None
-
-
-def choose_score(names: Sequence[str]) -> str | None:
-    """The heading or tag that holds the scores. An evaluation is preferred to training."""
-    ranks = {name: rank for name in names if (rank := _score_rank(name)) is not None}
-    if not ranks:
-        return None
-    best = min(ranks, key=ranks.__getitem__)
-    if ranks[best] < 0:
-        return best
-    evaluated = [name for name in ranks if is_evaluation(name)]
-    first, *rivals = evaluated or [name for name in ranks if ranks[name] == ranks[best]]
-    rivals += [best] * (ranks[best] < ranks[first])
-    require(
-        not rivals,
-        f"both {first!r} and {''.join(rivals[:1])!r} could hold the scores; choose with "
-        "--columns score=NAME",
-    )
-    return first
-
-
-def is_evaluation(heading: str) -> bool:
-    """Whether its scores are from evaluations."""
-    return not _EVALUATED.isdisjoint(words(heading))
-
-
-def is_training(heading: str) -> bool:
-    """Whether its scores were earned while learning."""
-    return not _TRAINED.isdisjoint(words(heading))
-
-
-def is_mean(heading: str) -> bool:
-    """Whether each of its scores is already a mean of several episodes."""
-    return not _MEANS.isdisjoint(words(heading))
-
-
-def is_of_episodes(heading: str) -> bool:
-    """Whether, as a logged tag, it has a point for each training episode."""
-    single = not {"episode", "episodic", "ep"}.isdisjoint(words(heading))
-    return single and not is_mean(heading) and not is_evaluation(heading)
+def is_measured(heading: str) -> bool:
+    """Whether it is like `train/loss` or `charts/SPS`, which a run gives and nobody sets."""
+    own = words(bare(heading))
+    if heading.lower().startswith(("config", "hparam", "param", "args")):
+        return False
+    return heading.startswith(("_", "loss")) or bool(_kind(own)) or "".join(own[-1:]) in _MEASURES
 
 
 def stem(heading: str) -> str:
     """The agent or game in a heading such as `DQN mean` or `score_Pong`."""
     word = "(mean|avg|average|mu|score|return|reward)s?"
-    bare = re.sub(
+    name = re.sub(
         rf"([ _/.-]+{word}| ?\({word}\))+$|^({word}[ _/]+)+", "", heading[:200], flags=re.I
     )
-    return bare or heading
+    return name or heading
 
 
 def beside(heading: str, stems: Collection[tuple[str, ...]]) -> tuple[str, tuple[str, ...]] | None:
@@ -205,7 +154,7 @@ def beside(heading: str, stems: Collection[tuple[str, ...]]) -> tuple[str, tuple
     own = words(re.sub(r"\.\d+$", "", heading))  # pandas numbers repeated headings.
     if _ALONE.fullmatch(heading[:200]):
         return "other", ()
-    if kind := "setting" if _SETTING.fullmatch(" ".join(own)) else _kind(own):
+    if kind := "setting" if is_setting(" ".join(own)) else _kind(own):
         return kind, ()
     for size in reversed(range(1, len(own))):
         for base, rest in ((own[:size], own[size:]), (own[-size:], own[:-size])):

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxrl.errors import InputError, require
 from jaxrl.media.words import listing
-from jaxrl.report import headings
+from jaxrl.report import headings, tags
 from jaxrl.report.games import atari_game, atari_games
 from jaxrl.report.headings import stem, words
 from jaxrl.report.numbers import MISSING, SPREAD, is_number, readings
@@ -23,8 +23,6 @@ _STEP_WORD = re.compile(
     r"[ _=@]*((?:time)?step|frame|epoch|iteration|checkpoint|ckpt)s?[ _=]*|^@", re.I
 )
 _EPISODE_COLUMN = re.compile(r"(?:episode|ep)[ _=#.-]*\d+", re.I)
-# A column of a Weights & Biases chart: the run's name, and then the tag.
-_CHART = re.compile(r"(.+) - (.+?)(__MIN|__MAX)?")
 
 
 @dataclasses.dataclass
@@ -74,8 +72,7 @@ class _Columns:
         chosen = self._claim_named()
         self._claim_keys()
         numeric = [i for i in self._free if not _is_text(self._free[i])]
-        if not self._claim_chart(numeric):
-            self._claim_scores(chosen, numeric)
+        self._claim_scores(chosen, numeric)
         self.layout.unknown = [i for i in self._free if i not in self.layout.scores]
         require(
             self.layout.scores,
@@ -154,30 +151,14 @@ class _Columns:
                 keys["agent"] = [i]
                 del free[i]
 
-    def _claim_chart(self, numeric: list[int]) -> bool:
-        parts = {i: match for i in numeric if (match := _CHART.fullmatch(self._names[i][:500]))}
-        if not parts or "game" in self.layout.keys or len(parts) < len(self._samples) - 1:
-            return False
-        tags = list(dict.fromkeys(match[2] for match in parts.values()))
-        named = [n for role, n in self._settings.named_columns if role == "score" and n in tags]
-        tag = named[0] if named else headings.choose_score(tags)
-        require(tag, f"it charts {listing(tags)}, and no score; choose with --columns score=NAME")
-        self.layout.tag = str(tag)
-        self.layout.scores = {
-            i: {"log": match[1]} for i, match in parts.items() if match[2] == tag and not match[3]
-        }
-        require("step" in self.layout.keys, "name its first column with --columns step=1")
-        self.layout.named.add("step")
-        return True
-
     def _claim_scores(self, chosen: list[int], numeric: list[int]) -> None:
         layout, names = self.layout, self._names
         if not chosen:
             rest = self._set_aside(numeric)
-            best = headings.choose_score([names[i] for i in rest]) if not self._games else None
+            best = tags.choose_score([names[i] for i in rest]) if not self._games else None
             single = [i for i in rest if names[i] == best]
             require(len(single) < 2, f"two columns are called {best!r}")
-            rivals = [i for i in rest if names[i] and not headings.is_score(names[i])]
+            rivals = [i for i in rest if names[i] and not tags.is_score(names[i])]
             if single and not self._sums_up(single[0], rivals):
                 chosen = single
             else:
@@ -199,12 +180,15 @@ class _Columns:
         }
         if any(not (found.get(i) or headings.is_normalised(names[i])) for i in numeric):
             found |= {i: ("other", ()) for i in numeric if headings.is_normalised(names[i])}
+        if all(found.values()):  # `best reward` is the score only where nothing else could be.
+            for i in [i for i in found if "best" in words(names[i])]:
+                names[i], found[i] = re.sub("(?i)best[ _]", "", names[i]), None
         rest = [i for i in numeric if not found.get(i)]
         agents = {run[1] if (run := _RUN_COLUMN.fullmatch(names[i])) else i for i in rest}
         affixes = {i: set(words(names[i])) - set(each[1]) for i, each in found.items() if each}
         for i, (kind, base) in ((i, each) for i, each in found.items() if each):
             # In a table with a column for each agent, `SE-DQN` or `PPO low` may be one of them.
-            if base and "agent" not in self.layout.keys and not headings.is_score(" ".join(base)):
+            if base and "agent" not in self.layout.keys and not tags.is_score(" ".join(base)):
                 alike = sum(
                     affixes[j] == affixes[i] and stems.get(each[1]) in rest
                     for j, each in found.items()
@@ -291,7 +275,7 @@ class _Columns:
                 )
             layout.scores[i] = added
         if "game" in keys and "score" not in layout.named:
-            self._refuse_constant(others)
+            self._refuse_non_agents(others)
         uses = collections.Counter(tuple(added.items()) for added in layout.scores.values())
         for i, added in layout.scores.items():
             require(uses[tuple(added.items())] == 1, f"two columns are called {names[i]!r}")
@@ -300,16 +284,21 @@ class _Columns:
                 f"its column {names[i]!r} stands among columns of steps; say --columns ignore=NAME",
             )
 
-    def _refuse_constant(self, columns: list[int]) -> None:
-        """No agent earns the same points on several games, but a count or a setting is the same."""
+    def _refuse_non_agents(self, columns: list[int]) -> None:
+        """On several games no agent earns the same points, only 0 and 1, a count, or years."""
         games = self._sheet.cells[:_SAMPLE, self.layout.keys["game"][0]]
-        many = len(set(games)) > 2 and self._settings.normalise != "none"
-        same = [i for i in columns if len(set(self._samples[i])) == 1 < len(self._samples[i])]
-        for i in same if many and len(same) < len(columns) else ():
+        if len(set(games)) < 3 or len(columns) < 2 or self._settings.normalise == "none":
+            return
+        for i, values in zip(columns, self._values(*columns), strict=True):
+            values = values[~np.isnan(values)]
+            if len(values) < 3 or not values.any():
+                continue
+            is_count = len(values) > 4 and (np.diff(values) == 1).all()
+            is_years = np.isin(values, range(1976, 2031)).all()
             require(
-                not np.nansum(readings(self._samples[i][0])),
-                f"its column {self._names[i]!r} is the same for every game, so it may hold no "
-                "scores; say --columns ignore=NAME, or score=NAME for each column of scores",
+                np.ptp(values) and not (np.isin(values, (0, 1)).all() or is_count or is_years),
+                f"its column {self._names[i]!r} does not vary from game to game as scores do; say "
+                "--columns ignore=NAME, or score=NAME for each column of scores",
             )
 
     def _numbered(self, columns: list[int]) -> dict[int, dict[str, str]]:
@@ -350,7 +339,8 @@ def _without_spread(heading: str) -> str:
 
 
 def _is_text(cells: list[str]) -> bool:
-    return not any(cell.lstrip("+-−–.,$('")[:1].isdigit() for cell in cells)
+    """Whether no cell is meant as a number. `12%` is, but `5~6h (80 epochs)` is not."""
+    return not any(is_number(cell) or re.fullmatch(r"\W*\d[\W\d]*\w?", cell) for cell in cells)
 
 
 def _fits(kind: str, values: np.ndarray, scores: np.ndarray) -> bool:

@@ -1,12 +1,13 @@
-"""Read scalars that were logged against steps: TensorBoard's, and Weights & Biases' charts."""
+"""Read scalars that were logged against steps: the points of one tag, and TensorBoard's files."""
 
 import collections
+import dataclasses
 import mmap
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
@@ -14,15 +15,14 @@ import pandas as pd
 
 from jaxrl.errors import InputError, require
 from jaxrl.media.words import clean_name, listing
-from jaxrl.report import headings
+from jaxrl.report import names, tags
 from jaxrl.report.games import game_in_names
+from jaxrl.report.runs import Curve
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.tidy import EPISODE_RULE, Reading, tidy
 
 EVENTS, PROGRESS = "tfevents", "progress.csv"
-_CLEANRL = re.compile(r"(?:run-)?(.+?)__(.+)__(\d+__\d{9,})")  # ENV__SCRIPT__SEED__TIME
 _DOWNLOAD = re.compile(r"run[-_](.*)[-_,]tag[-_](.+)")
-_RUN_NUMBER = re.compile(r"(?i)(?<![a-z])run[-_ ]?\d+$|(?<=[a-z])_\d{1,3}$|(?<=-v\d)_\d{1,3}$")
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")  # A length, and two checksums.
 
 
@@ -40,120 +40,141 @@ def downloaded_tag(path: Path) -> str | None:
         return None
     tag = download[2]
     require(
-        headings.is_score(tag) or headings.is_score(tag.replace("_", "/", 1)),
+        tags.is_score(tag) or tags.is_score(tag.replace("_", "/", 1)),
         f"it is a download of {tag!r}, which is not a score",
     )
     return tag
 
 
+def is_log_file(path: Path) -> bool:
+    """Whether a file is a table that some library logs its scores to."""
+    is_d3rlpy = path.name in tags.BARE_LOGS and path.with_name("params.json").is_file()
+    return path.name == PROGRESS or is_d3rlpy
+
+
 def run_origin(parts: tuple[str, ...]) -> tuple[str, ...]:
-    """The path of a log without what only numbers its run or names its content."""
-    if parts[-1] == "progress" or headings.is_score(parts[-1]):
-        parts = parts[:-1]
-    for i in reversed(range(len(parts))):
-        if named := _CLEANRL.match(parts[i][:255]):
-            return (*parts[:i], named[2])
-    return (*parts[:-2], *(_RUN_NUMBER.sub("", part) for part in parts[-2:]))
+    """The path of a log, without a file name that only says what it holds."""
+    is_content = f"{parts[-1]}.csv" in (PROGRESS, *tags.BARE_LOGS) or tags.is_score(parts[-1])
+    return parts[:-1] if is_content else parts
 
 
-def is_length(tag: str) -> bool:
-    """Whether a tag is like `charts/episodic_length` or `rollout/ep_len_mean`."""
-    return bool(re.search(r"(?i)\bep(isod(e|ic))?[_/ ]len", tag))
+def named_score(settings: ReportSettings, known: Sequence[str]) -> str | None:
+    """The tag that the user chose, if it is among `known`."""
+    return next((n for role, n in settings.named_columns if role == "score" and n in known), None)
 
 
 def are_episodes(tag: str, points: pd.DataFrame) -> bool:
     """Whether each point is one training episode. Those are whole, and end at irregular steps."""
-    if headings.is_mean(tag) or headings.is_evaluation(tag):
-        return False
+    point = tags.meaning(tag).point
     irregular = points["step"].diff().nunique() > max(len(points) // 100, 5)
-    return headings.is_of_episodes(tag) or (irregular and not (points["score"] % 1).any())
+    is_whole = not (points["score"] % 1).any()
+    return point == "episode" or (point == "unknown" and irregular and is_whole)
 
 
-def _reading(
+def is_last_evaluation(tag: str, points: pd.DataFrame) -> bool:
+    """Whether the steps only number the episodes of one evaluation, as 0, 1, 2 and so on."""
+    counts = np.array_equal(points["step"], np.arange(len(points)))
+    return counts and tags.meaning(tag).point == "last evaluation"
+
+
+def from_scalars(
     points: pd.DataFrame,
     origin: tuple[str, ...],
     tag: str,
     kind: str,
     settings: ReportSettings,
-    **fields: Any,
+    *,
+    averaged: bool = False,
 ) -> Reading:
-    """One run's `step` and `score`, whose game and agent are in `origin`."""
-    game, phrase = game_in_names(origin, settings.game)
+    """One run's `step` and `score`, whose game and agent are in `origin`.
+
+    Args:
+        kind: What to call the source.
+        averaged: Whether the tool that exported the points may have averaged several into each.
+    """
+    found, meaning = game_in_names(origin, settings.game), tags.meaning(tag)
     points, episodes = points[np.isfinite(points["score"])], are_episodes(tag, points)
-    if not episodes:
+    played = episodes and not averaged
+    if is_last_evaluation(tag, points):
+        rule = "its points are the episodes of one evaluation, whose mean is a run's score"
+        points, played = points.assign(step=np.nan), not averaged
+        points = points if played else points.mean().to_frame().T
+    elif played:
+        rule = EPISODE_RULE
+    else:
+        rule = "the last step gives a run's score"
+        if episodes:
+            rule = "a run's score is the mean of its last points, over a tenth of its steps at most"
         points = points.drop_duplicates("step", keep="last")
-    named = _CLEANRL.match(origin[-1][:255])
     table = tidy(
-        game=clean_name(game),
-        run=named[3] if named else 0,
+        game=clean_name(found.game),
+        version=found.version,
+        # A name with a time in it is one run's, even where two sources both hold it.
+        run=origin[-1] if names.LAUNCH.search(origin[-1][:255]) and "__" in origin[-1] else 0,
         step=points["step"].to_numpy(float),
-        episode=np.arange(len(points)) if episodes else -1,
+        episode=np.arange(len(points)) if played else -1,
         score=points["score"].to_numpy(),
     )
-    rule = EPISODE_RULE if episodes else "the last step gives a run's score"
     return Reading(
         points=table,
-        read_as=f"{kind}, score in {clean_name(tag)!r}; {phrase}; {rule}",
-        training=episodes or headings.is_training(tag),
-        facts={"origin": run_origin(origin), "settings": {"tag": tag}},
-        **fields,
+        place="",
+        read_as=f"{kind}, score in {clean_name(tag)!r}; {found.phrase}; {rule}",
+        training=episodes or meaning.played_in == "training",
+        averaged=episodes and averaged,
+        facts={"origin": run_origin(origin), "settings": {"tag": tag}, "clipped": meaning.clipped},
     )
-
-
-def from_chart(
-    points: pd.DataFrame, path: Path, tag: str, step: str, settings: ReportSettings
-) -> list[Reading]:
-    """A reading for each run of a chart. `points` has the columns `log`, `step` and `score`."""
-    kind = f"a Weights & Biases chart with a column for each run, step in {clean_name(step)!r}"
-    return [
-        _reading(
-            run,
-            (*file_origin(path), name),
-            tag,
-            kind,
-            settings,
-            place=f"{path}, {name}",
-            left_out=("the __MIN and __MAX columns, and any other tag",),
-            # Their `Step` counts calls to `wandb.log`.
-            unit="logging steps" if step in ("Step", "_step") else "steps",
-        )
-        for name, run in points.groupby("log", sort=False)
-    ]
 
 
 def read_events(folder: Path, settings: ReportSettings) -> Reading:
     """The run in a folder of TensorBoard event files."""
     named = [name for role, name in settings.named_columns if role == "score"]
-    scalars, tags = _scalars(folder, named)
-    tag = next((name for name in named if name in scalars), None) or headings.choose_score(
-        list(scalars)
-    )
+    scalars, logged, hyperparameters = _scalars(folder, named)
+    tag = named_score(settings, list(scalars)) or tags.choose_score(list(scalars))
     if tag is None:
         raise InputError(
-            f"none of its tags is a score ({listing(tags) or 'it has none'}); name one with "
+            f"none of its tags is a score ({listing(logged) or 'it has none'}); name one with "
             "--columns score=TAG"
         )
-    lengths = [np.array(scalars[name][1:200:2]) for name in scalars if is_length(name)]
-    others = listing(sorted(clean_name(name) for name in tags if name != tag), 4)
-    return _reading(
-        pd.DataFrame(np.reshape(scalars[tag], (-1, 2)), columns=["step", "score"]),
-        folder.resolve().parts,
-        tag,
-        "TensorBoard logs",
-        settings,
+    points = pd.DataFrame(np.reshape(scalars[tag], (-1, 2)), columns=["step", "score"])
+    reading = from_scalars(points, folder.resolve().parts, tag, "TensorBoard logs", settings)
+    facts = reading.facts | {"settings": reading.facts["settings"] | hyperparameters}
+    rest = [name for name in scalars if tags.meaning(name).played_in == "training"]
+    if is_last_evaluation(tag, points) and (drawn := tags.choose_score(rest)):
+        steps, scores = np.reshape(scalars[drawn], (-1, 2)).T
+        order = [i for i in np.argsort(steps, kind="stable") if np.isfinite(scores[i])]
+        facts["curves"] = (Curve.of_training(steps[order], scores[order]),) if order else ()
+    lengths = [np.array(scalars[name][1:200:2]) for name in scalars if tags.is_length(name)]
+    others = listing(sorted(clean_name(name) for name in logged if name != tag), 4)
+    return dataclasses.replace(
+        reading,
         place=str(folder),
-        left_out=(f"the tags {others}",) * bool(others),
+        left_out=(f"the tags {others}",) if others else (),
         lengths=lengths[0] if lengths else None,
+        facts=facts,
     )
 
 
-def _scalars(folder: Path, named: list[str]) -> tuple[dict[str, list[float]], list[str]]:
-    """Step, value, step, value... of each tag that may be a score or a length; and all the tags."""
+def holds_only_hparams(folder: Path) -> bool:
+    """Whether `add_hparams` wrote this folder, inside that of the run which it describes."""
+    if not any(folder.parent.glob(f"*{EVENTS}*")):
+        return False
+    paths = [path for path in folder.glob(f"*{EVENTS}*") if path.is_file()]
+    return all(path.stat().st_size < 2**20 and b"_hparams_/" in path.read_bytes() for path in paths)
+
+
+class _Events(NamedTuple):
+    scalars: dict[str, list[float]]  # Step, value, step, value... of likely scores and lengths.
+    tags: list[str]  # All of them.
+    hyperparameters: dict[str, str]  # As CleanRL logs them.
+
+
+def _scalars(folder: Path, named: list[str]) -> _Events:
     from google.protobuf.message import DecodeError
     from tensorboardX.proto.event_pb2 import Event, SessionLog
 
     scalars: dict[str, list[float]] = collections.defaultdict(list)
     wanted: dict[str, bool] = {}
+    hyperparameters: dict[str, str] = {}
     for path in sorted(p for p in folder.iterdir() if EVENTS in p.name and p.is_file()):
         earlier = {tag: len(logged) for tag, logged in scalars.items()}
         for record in _records(path):
@@ -165,7 +186,10 @@ def _scalars(folder: Path, named: list[str]) -> tuple[dict[str, list[float]], li
             for value in values:
                 tag = value.tag
                 if tag not in wanted:
-                    wanted[tag] = tag in named or headings.is_score(tag) or is_length(tag)
+                    wanted[tag] = tag in named or tags.is_score(tag) or tags.is_length(tag)
+                    if tag == "hyperparameters/text_summary":
+                        text = b"".join(value.tensor.string_val).decode(errors="replace")
+                        hyperparameters = dict(re.findall(r"(?m)^\|(\w+)\|(.*)\|$", text)[1:])
                 if wanted[tag] and (number := value.simple_value or _number(value)) is not None:
                     scalars[tag] += event.step, number
             if not values and event.session_log.status == SessionLog.START:
@@ -175,7 +199,8 @@ def _scalars(folder: Path, named: list[str]) -> tuple[dict[str, list[float]], li
                 earlier = {tag: min(size, len(scalars[tag])) for tag, size in earlier.items()}
         for tag, size in earlier.items():
             _drop_replayed(scalars[tag], size, path)
-    return {tag: logged for tag, logged in scalars.items() if logged}, list(wanted)
+    kept = {tag: logged for tag, logged in scalars.items() if logged}
+    return _Events(kept, list(wanted), hyperparameters)
 
 
 def _drop_replayed(logged: list[float], size: int, path: Path) -> None:

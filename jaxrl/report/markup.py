@@ -10,6 +10,7 @@ from typing import Any
 
 from jaxrl.media.pages import Cell, Table
 from jaxrl.report.analysis import FORMAT
+from jaxrl.stats.baselines import bibtex
 from jaxrl.terminal import format_table
 
 STAMP = f"jaxrl report, format {FORMAT}"
@@ -37,6 +38,7 @@ _LATEX = {
 }
 _SCORE_FIELDS = (
     *("resampled", "normalised", "runs", "episodes", "protocol", "stopped_early", "truncated"),
+    "other_rules",
 )
 
 
@@ -119,6 +121,15 @@ def as_latex(tables: dict[str, Table], warnings: Sequence[str]) -> str:
     return "\n".join(lines) + "\n"
 
 
+def as_bibtex(baselines: Sequence[dict[str, Any]]) -> str:
+    """The entries of these baselines' papers. A paper that has none is named in a comment."""
+    entries = {}
+    for each in baselines:
+        for key in each["papers"]:
+            entries[key] = bibtex(key) or f"% Add {each['citation']} yourself.\n"
+    return "\n".join([f"% {STAMP}. Only first authors are named.\n", *entries.values()])
+
+
 def _csv(header: Sequence[str], rows: list[list[Any]]) -> str:
     def inert(value: Any) -> Any:
         formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@"))
@@ -148,7 +159,7 @@ def aggregates_csv(summary: dict[str, Any]) -> str:
             if found:
                 games = len(agent["games"]) if metric in agent["aggregates"] else 5
                 ends = found["ci95"] or [None, None]
-                rows.append(
-                    [agent["name"], metric, found["value"], *ends, found["resampled"], games]
-                )
-    return _csv(["agent", "metric", "value", "ci_low", "ci_high", "resampled", "games"], rows)
+                rest = found["resampled"], games, agent["other_rules"]
+                rows.append([agent["name"], metric, found["value"], *ends, *rest])
+    header = ["agent", "metric", "value", "ci_low", "ci_high", "resampled", "games", "other_rules"]
+    return _csv(header, rows)

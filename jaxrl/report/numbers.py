@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,6 @@ MISSING = {form for word in _BLANKS for form in (word, word.upper(), word.title(
 SPREAD = re.compile(r" ?(±|\+/-|\+-).*| \([^()]*\)$| \[[^\[\]]*\]$")
 _FOOTNOTE = "*†‡§"
 
-_PLAIN = re.compile(r"(-?(\d{1,20}))(?:([.,])(\d{1,30}))?", re.ASCII)
 _ALL_PLAIN = re.compile(r"(?:-?(?:0|[1-9]\d{0,19})(?:\.\d{1,30})?(?:\n|\Z))++", re.ASCII)
 _CHUNK = 10_000
 _GROUPING = re.compile(r"(?<=\d)[ '’_](?=\d{3}(?!\d))")
@@ -34,13 +33,6 @@ def readings(cell: str) -> tuple[float, float]:
 
     `12 ± 3` is 12, and `85.7k` is 85,700.
     """
-    if plain := _PLAIN.fullmatch(cell):  # The same as below, but several times faster.
-        signed, whole, mark, part = plain.groups()
-        if not mark:
-            return (float(cell),) * 2
-        thousands = len(part) == 3 and len(whole) <= 3 and whole[0] != "0"
-        pair = float(f"{signed}.{part}"), float(signed + part) if thousands else math.nan
-        return pair if mark == "." else pair[::-1]
     text = _GROUPING.sub("", SPREAD.sub("", cell.rstrip(_FOOTNOTE) if len(cell) <= 80 else ""))
     text = text.lstrip("'").replace("−", "-").replace("–", "-")
     if text[-1:] in _EXPONENTS:
@@ -65,7 +57,7 @@ def read_numbers(
     *,
     decimal: str,
     points_are_usual: bool,
-    others: np.ndarray,
+    others: Sequence[str] = (),
 ) -> np.ndarray:
     """The values of one table's cells. `1,234` is settled by the rest of them, or refused.
 
@@ -86,7 +78,7 @@ def read_numbers(
             raise InputError(f"{where(int((codes == i).argmax()))}: {distinct[i][:40]!r} {cause}")
 
     refuse(np.isnan(point) & np.isnan(comma), "is not a number")
-    marks = _marks(point, comma) or _marks(*_both_readings(others))
+    marks = _marks(point, comma) or _marks(*_both_readings(np.array(others, object)))
     if decimal != "auto":
         values = point if decimal == "point" else comma
         refuse(np.isnan(values), f"does not have the decimal mark that --decimal {decimal} says")

@@ -1,20 +1,23 @@
 """Read jaxrl's own results and training runs."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxrl import files, stats
+from jaxrl import files, own_code, stats
 from jaxrl.data import format_1
 from jaxrl.data.result import Result, load_result
 from jaxrl.data.setup import SETTINGS
 from jaxrl.data.summary import SUMMARY
 from jaxrl.envs import EnvSpec
 from jaxrl.envs.atari import AtariSpec
+from jaxrl.envs.gym import GymSpec
+from jaxrl.envs.procgen import ProcgenSpec
 from jaxrl.errors import InputError, require
-from jaxrl.report.runs import Curve
+from jaxrl.report.runs import STANDARD, Curve
 from jaxrl.report.tidy import Reading, tidy
 from jaxrl.settings import from_plain, to_plain
 from jaxrl.stats.sample import t_critical
@@ -59,9 +62,11 @@ def read_result(folder: Path) -> Reading:
 
 def _rules(env: EnvSpec) -> dict[str, Any]:
     """Whether wraps were corrected sets no runs apart: a result that had one says so itself."""
-    if not isinstance(env, AtariSpec):
-        return {"name": env.rules}
-    return to_plain(env.protocol) | {"correct_score_wraps": True}
+    if isinstance(env, AtariSpec):
+        return to_plain(env.protocol) | {"correct_score_wraps": True}
+    if isinstance(env, ProcgenSpec):
+        return {"name": env.rules, "difficulty": env.difficulty}
+    return {"name": STANDARD if isinstance(env, GymSpec) and env.is_standard else env.rules}
 
 
 def _pixels(env: EnvSpec) -> dict[str, Any]:
@@ -75,6 +80,14 @@ def _pixels(env: EnvSpec) -> dict[str, Any]:
 def _origin(result: Result) -> tuple[str, ...]:
     """The checkpoint's path, or else the name its author gave the agent, or else the folder."""
     agent = result.parts.played.agent
+    if own_code.is_reference(agent.source or ""):
+        file, function = own_code.split_reference(str(agent.source))
+        # Of `make_agent` or `make_dqn`, only what tells one function from another is kept.
+        words = re.sub(r"(?i)(?<![a-z])(make|load|build|create|get|agent)(?![a-z])", "", function)
+        parts = Path(file).with_suffix("").parts
+        if agent.name != parts[-1]:  # Its author named it.
+            return *parts, words.strip(":_"), agent.name
+        return *parts, words.strip(":_") or "agent"
     for text in (agent.source, agent.name):
         if text and text != "agent":
             return Path(text[:4096]).parts
@@ -118,7 +131,6 @@ def _read_training_run(folder: Path) -> Reading:
     }
     if not milestones:
         require(len(played), "it has scored no milestone and finished no game yet")
-        facts["protocol"] = protocol | {"episodes": "training"}
         return Reading(
             points=tidy(game=game, step=played[:, 0], score=played[:, 1]),
             place=str(folder),

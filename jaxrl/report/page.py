@@ -22,9 +22,9 @@ from jaxrl.report.tables import audit_table, number, source_lines
 
 MAX_AUDIT_BYTES, _MAX_LISTED_RUNS, _OPEN_ITEMS = 2**26, 2_000, 12
 _ORDER = (
-    *("sources", "warnings", "aggregates", "by_protocol", "intervals", "scores", "robustness"),
-    *("profiles", "comparisons", "paired", "aggregate-curve", "curves", "value-bias"),
-    *("checkpoints", "histograms", "audits", "protocols", "runs"),
+    *("sources", "warnings", "aggregates", "by_protocol", "intervals", "scores", "baselines"),
+    *("robustness", "profiles", "comparisons", "paired", "aggregate-curve", "curves", "values"),
+    *("value-bias", "normalised-bias", "checkpoints", "histograms", "audits", "protocols", "runs"),
 )
 
 

@@ -13,15 +13,16 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from jaxrl.media import figures
 from jaxrl.report.analysis import BULK_THRESHOLDS
-from jaxrl.report.games import title
-from jaxrl.report.grouping import Agents, grouped
+from jaxrl.report.games import score_range, title
+from jaxrl.report.grouping import Agents
 from jaxrl.report.protocols import value_text
-from jaxrl.report.runs import Curve
-from jaxrl.report.tables import METRICS, SCALES, shown_metrics
+from jaxrl.report.runs import Curve, grouped
+from jaxrl.report.tables import METRICS, OTHER_RULES, scale_label, shown_metrics
 from jaxrl.report.trends import by_value
 
 MAX_AGENTS, MAX_PANELS = 16, 60
 _WIDTH, _CURVE_POINTS, _FEW_POINTS = 11.0, 60, 12
+_LEVEL: dict[str, Any] = {"linestyle": "-.", "linewidth": 1}
 Styles = dict[str, dict[str, Any]]  # Each drawn agent's colour and line style.
 
 
@@ -36,13 +37,14 @@ def make_plots(summary: dict[str, Any], agents: Agents) -> Iterator[Plot]:
     ranked = sorted(
         summary["agents"], key=lambda row: -row["aggregates"].get("iqm", {"value": 0})["value"]
     )
+    ranked.sort(key=lambda row: row["published"])  # Baselines never crowd out the user's agents.
     leaders = {row["name"] for row in ranked[:MAX_AGENTS]}
     rows = [row for row in summary["agents"] if row["name"] in leaders]
     styles = _styles([row["name"] for row in rows])
-    note = f" Only the {MAX_AGENTS} agents with the highest IQM are drawn." * (
+    note = f" Only the {MAX_AGENTS} agents with the highest IQM are drawn, your own first." * (
         len(ranked) > len(rows)
     )
-    scale = SCALES[summary["settings"]["normalise"]].capitalize()
+    scale = scale_label(summary)
     metrics, plots = shown_metrics(summary), list[Plot | None]()
     if rows := [row for row in rows if row["aggregates"]]:
         plots += [_intervals(rows, metrics, styles, scale), _aggregate_curve(rows, styles, scale)]
@@ -68,7 +70,13 @@ def _styles(names: Sequence[str]) -> Styles:
 
 def _label(row: dict[str, Any], most: int = 44) -> str:
     """An agent's name beside its normalised scores."""
-    return _short(row["name"], most) + " (truncated games)" * row["truncated"]
+    name = _marked(_short(row["name"], most), row["other_rules"])
+    return f"{name} (truncated games)" if row["truncated"] else name
+
+
+def _marked(name: str, other_rules: bool) -> str:
+    """A figure goes into a paper alone, so its mark explains itself."""
+    return f"{name} ({OTHER_RULES} other rules)" if other_rules else name
 
 
 def _short(name: str, most: int = 44) -> str:
@@ -145,7 +153,11 @@ def _tick(value: float, _: Any) -> str:
 
 
 def _panels(
-    titles: Sequence[str], legend: dict[str, Line2D], xlabel: str, ylabel: str
+    titles: Sequence[str],
+    legend: dict[str, Line2D],
+    xlabel: str,
+    ylabel: str,
+    least_height: float = 0,
 ) -> tuple[Figure, dict[str, Axes]]:
     """One panel per title. Margins are set in inches: solving for them takes seconds."""
     count = len(titles := titles[:MAX_PANELS])
@@ -154,6 +166,7 @@ def _panels(
     entries = [0.7 + 0.07 * len(_short(name)) for name in legend]
     per_line = len(legend) if sum(entries) < width else max(int(width / max(entries)), 1)
     top, panel = 0.45 + 0.21 * math.ceil(len(legend) / per_line), 2.05 if columns > 3 else 2.8
+    panel = max(panel, least_height)
     height = top + panel * rows
     figure = figures.new((width, height), layout=None)
     grid = figure.add_gridspec(rows, columns, wspace=0.27, hspace=0.62 / (panel - 0.62))
@@ -199,11 +212,21 @@ def _draw_curves(axes: Axes, curves: dict[Curve, bool], style: dict[str, Any]) -
 
 
 def _draw_points(
-    axes: Axes, xs: Sequence[float], points: list[dict[str, Any]], style: dict[str, Any]
+    axes: Axes,
+    xs: Sequence[float],
+    points: list[dict[str, Any]],
+    style: dict[str, Any],
+    game: str = "",
 ) -> None:
-    """Means with their intervals: bars on a few points, and a band on many."""
+    """Means with their intervals: bars on a few points, and a band on many.
+
+    The intervals of a `game`'s raw scores are cut to what it can give.
+    """
     means = np.array([point["mean"] for point in points])
     low, high = np.array([point["ci95"] or [np.nan] * 2 for point in points]).T
+    least, most = score_range(game)
+    if least <= means.min() and means.max() <= most:  # If not, it was played under other rules.
+        low, high = np.clip((low, high), least, most)
     separate = len(xs) <= _FEW_POINTS or not style["linestyle"]
     axes.plot(xs, means, marker="o" * separate, **style)
     if separate:
@@ -257,6 +280,11 @@ def _curves(agents: Agents, summarised: list[dict[str, Any]], styles: Styles) ->
     mixed = len({curve.training for run in logged for curve in run.curves}) > 1
     if mixed:
         legend["training episodes"] = Line2D([], [], color=figures.MUTED, linestyle=":")
+    published = [cell for cells in agents.values() for cell in cells.values() if cell[0].published]
+    for first, *_ in published:
+        legend[_marked(first.agent, first.other_rules)] = Line2D(
+            [], [], **styles[first.agent] | _LEVEL
+        )
     if any(run.stopped_early for run in logged):
         legend["stopped early"] = Line2D([], [], color=figures.MUTED, linestyle="", **cross)
     titles, xlabel = _by_unit((run.game, run.curves[0].unit) for run in logged)
@@ -271,13 +299,19 @@ def _curves(agents: Agents, summarised: list[dict[str, Any]], styles: Styles) ->
             }
             style = styles[name] | ({"linestyle": ":"} if training and mixed else {})
             if points and not training:
-                _draw_points(axes, _steps(points), points, style)
+                _draw_points(axes, _steps(points), points, style, runs[0].game)
             elif curves:
                 _draw_curves(axes, curves, style)
         for run in (run for run in runs if run.stopped_early):
             end = (values[-1] for values in _smoothed(run.curves[0]))
             axes.plot(*end, color=styles[name]["color"], zorder=5, **cross)
+    for cell, ((game, _), panel) in itertools.product(published, titles.items()):
+        if cell[0].game == game and panel in panels:
+            level = float(np.mean([run.score for run in cell]))
+            panels[panel].axhline(level, **styles[cell[0].agent] | _LEVEL)
     caption = f"Each log is averaged into at most {_CURVE_POINTS} points."
+    if published:
+        caption += " A level line is a baseline's score, at the end of its own budget."
     if any(len(runs) > 1 for runs in lines.values()):
         caption += " A line is the mean of the runs that reach a step, and a band is their range."
     if checkpoints:
@@ -374,7 +408,7 @@ def robustness_plot(series: list[dict[str, Any]]) -> Plot:
             shift = 0 if amounts else 0.4 * ((number + 0.5) / len(lines) - 0.5)
             xs = [place[value_text(point["value"])] + shift for point in each["scores"]]
             style = styles[each["name"]] | ({} if amounts else {"linestyle": ""})
-            _draw_points(axes, xs, each["scores"], style)
+            _draw_points(axes, xs, each["scores"], style, each["game"])
         if amounts and len(values) > 1 and min(gaps := np.diff([*place.values()])) > sum(gaps) / 8:
             axes.set_xticks(list(values.values()))
         elif not amounts:
@@ -394,7 +428,7 @@ def _histograms(agents: Agents, styles: Styles) -> Plot | None:
         for game, runs in cells.items():
             played = [run.episodes for run in runs if run.episodes is not None]
             scores = np.concatenate(played) if played else np.array([run.score for run in runs])
-            if len(scores) > 1:
+            if len(scores) > 1 and not runs[0].published:
                 by_game.setdefault(title(game), {})[name] = scores
                 units.add("episodes" if played else "runs")
     if not by_game:
@@ -402,14 +436,22 @@ def _histograms(agents: Agents, styles: Styles) -> Plot | None:
     games, what = sorted(by_game), " or ".join(sorted(units))
     names = [name for name in agents if any(name in each for each in by_game.values())]
     legend = {name: Line2D([], [], **styles[name]) for name in names}
-    figure, panels = _panels(games, legend, "Score", f"Share of {what}")
+    figure, panels = _panels(games, legend, "Score", f"Share of {what}", 0.3 * len(names) + 0.62)
     for game, axes in panels.items():
         edges = _bin_edges(np.concatenate(list(by_game[game].values())))
-        for name, scores in by_game[game].items():
-            shares = np.histogram(scores, edges)[0] / len(scores)
-            axes.stairs(shares, edges, fill=True, color=styles[name]["color"], alpha=0.12)
-            axes.stairs(shares, edges, linewidth=1.3, **styles[name])
+        shares = {n: np.histogram(s, edges)[0] / len(s) for n, s in by_game[game].items()}
+        # Several agents get a row each, in the legend's order, so that none hides another.
+        spacing = 1.1 * max(map(max, shares.values())) if len(names) > 1 else 0
+        for name, heights in shares.items():
+            floor = spacing * (len(names) - 1 - names.index(name))
+            look = styles[name] | {"baseline": floor}
+            axes.stairs(floor + heights, edges, fill=True, alpha=0.5, linewidth=0, **look)
+            axes.stairs(floor + heights, edges, linewidth=1, **look)
+        if spacing:
+            axes.set(yticks=[], ylim=(-0.05 * spacing, len(names) * spacing))
     caption = f"The {what} behind each mean score."
+    if len(names) > 1:
+        caption += " Each agent has a row, and the rows of a panel share one scale."
     return Plot("histograms", "Score histograms", caption + _cut_short(games), figure)
 
 

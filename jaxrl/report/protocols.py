@@ -1,14 +1,22 @@
 """Name the rules that scores were earned under, and list how they differ."""
 
+import dataclasses
 import functools
 import json
 from collections.abc import Sequence
 from typing import Any
 
-from jaxrl.atari.protocol import nearest_protocol
+from jaxrl.atari.protocol import Protocol, nearest_protocol
 from jaxrl.media.words import clean_name, listing
 from jaxrl.report.runs import NOT_RECORDED, Run
 from jaxrl.settings import as_text
+
+_TRAINING = "training episodes"
+_RULES = [
+    field.name
+    for field in dataclasses.fields(Protocol)
+    if field.name not in ("step_cap", "correct_score_wraps")
+]
 
 
 def value_text(value: Any) -> str:
@@ -24,10 +32,34 @@ def protocol_name(protocol: dict[str, Any] | None) -> str:
 def _name(encoded: str) -> str:
     protocol = json.loads(encoded)
     if "frame_skip" not in protocol:
-        return protocol.get("name", "training episodes")
+        words = protocol.get("name"), protocol.get("id"), "episodes" in protocol and _TRAINING
+        return ", ".join(filter(None, words))
     name, changed = nearest_protocol(protocol)
     changes = ", ".join(f"{key} {value_text(protocol[key])}" for key in changed)
     return f"{name} ({changes})" if changes else name
+
+
+def differing_rules(first: dict[str, Any] | None, second: dict[str, Any] | None) -> list[str]:
+    """The Atari rules in which two protocols differ, with `NOT_RECORDED` if any may.
+
+    Logs seldom record the cap, so an unrecorded one is taken to be the same.
+    """
+    ours, theirs = (_in_frames(protocol or {}) for protocol in (first, second))
+    pairs = {
+        rule: (ours.get(rule, NOT_RECORDED), theirs.get(rule, NOT_RECORDED)) for rule in _RULES
+    }
+    differing = [rule for rule, (a, b) in pairs.items() if a != b and NOT_RECORDED not in (a, b)]
+    if any(NOT_RECORDED in pair for rule, pair in pairs.items() if rule != "frame_cap"):
+        return [*differing, NOT_RECORDED]
+    return differing
+
+
+def _in_frames(rules: dict[str, Any]) -> dict[str, Any]:
+    """With both caps as one: 27,000 steps of four frames are 108,000 frames."""
+    frames, steps, skip = (rules.get(key) for key in ("frame_cap", "step_cap", "frame_skip"))
+    if isinstance(frames, int) and isinstance(steps, int) and isinstance(skip, int):
+        return rules | {"frame_cap": min(frames, steps * skip)}
+    return rules
 
 
 def describe_protocols(runs: Sequence[Run]) -> tuple[list[dict], dict[str, dict[str, str]]]:

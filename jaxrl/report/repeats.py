@@ -5,18 +5,15 @@ length of an episode or the time in training. So the values decide, and where th
 table is refused.
 """
 
-import re
-
 import numpy as np
 import pandas as pd
-from pandas.api.typing import DataFrameGroupBy
 
 from jaxrl.errors import InputError, require
 from jaxrl.media.words import listing
-from jaxrl.report import headings, logs
+from jaxrl.report import headings, logs, pooling, tags
 from jaxrl.report.layout import Layout
-from jaxrl.report.numbers import readings
 from jaxrl.report.spreadsheet import Sheet
+from jaxrl.report.tidy import rows_of_each
 
 _LONGEST_EPISODE = 108_000  # In frames, under the usual cap.
 _TOO_MANY_FOR_CHANCE = 10  # So many lengths do not come in rising order.
@@ -62,12 +59,16 @@ def settle_repeats(
     for role in ("episode", "run"):
         if headings.is_plural(heading(role)) and _is_count(points, role, heading(role)):
             demote(role, "count")
-    if "episode" in points and headings.is_mean(layout.tag) and is_log:
+    if "episode" in points and is_log and not headings.MEANS.isdisjoint(headings.words(layout.tag)):
         demote("episode", "count")
     if heading("step") and not is_log and _are_lengths(points, heading("step")):
         demote("step", "length")
 
-    _check_runs_are_alike(points, rows, sheet, layout, warnings)
+    pooling.check_runs_are_alike(points, rows, sheet, layout)
+    if "step" in points and is_log and logs.is_last_evaluation(layout.tag, points):
+        points["episode"] = points.pop("step")
+        layout.keys["episode"] = layout.keys.pop("step")
+        layout.named.add("episode")
     if "episode" in points:
         if "step" not in points and heading("episode"):
             _refuse_learning(points, rows, sheet, layout)
@@ -75,8 +76,8 @@ def settle_repeats(
     if "step" in points:
         return _mark_training_episodes(points, sheet, layout, is_log)
     if not {"run", "episode"} & set(points):
-        if _groups(points).size().max() > 1:
-            _check_rows_are_runs(points, rows, sheet, layout)
+        if rows_of_each(points).size().max() > 1:
+            _check_rows_are_runs(sheet, layout)
             warnings.append(
                 "it has no run column, so rows of one agent and game count as training runs "
                 "(--columns episode=row makes them episodes)"
@@ -85,21 +86,15 @@ def settle_repeats(
     return False
 
 
-def _groups(points: pd.DataFrame, *more: str) -> DataFrameGroupBy:
-    """The rows of each agent, game and protocol, and of each value of `more`."""
-    roles = [role for role in ("agent", "game", "protocol", *more) if role in points]
-    return points.groupby(roles, sort=False)
-
-
 def _is_count(points: pd.DataFrame, role: str, heading: str) -> bool:
     """A column of plural name numbers its rows only if they need it, and it tells them apart."""
     others = [other for other in ("run", "step", "episode") if other != role]
-    if role == "episode" and "step" in points and _groups(points, "run").size().max() > 1:
+    if role == "episode" and "step" in points and rows_of_each(points, "run").size().max() > 1:
         numbers = pd.to_numeric(points[role], errors="coerce")
-        if (numbers.groupby(_groups(points, "run").ngroup()).diff().dropna() == 1).all():
+        if (numbers.groupby(rows_of_each(points, "run").ngroup()).diff().dropna() == 1).all():
             return False
-    groups = _groups(points, *others)
-    if groups.size().max() == 1 or _groups(points, role, *others).size().max() > 1:
+    groups = rows_of_each(points, *others)
+    if groups.size().max() == 1 or rows_of_each(points, role, *others).size().max() > 1:
         return True
     numbers = pd.to_numeric(points[role], errors="coerce").groupby(groups.ngroup())
     require(
@@ -112,7 +107,7 @@ def _is_count(points: pd.DataFrame, role: str, heading: str) -> bool:
 
 def _are_lengths(points: pd.DataFrame, heading: str) -> bool:
     name = "".join(headings.words(heading)).removesuffix("s")
-    steps, runs = points["step"], _groups(points, "run")
+    steps, runs = points["step"], rows_of_each(points, "run")
     sizes, rises = runs.size(), runs["step"].diff().dropna()
     if name == "iteration":
         require(
@@ -123,15 +118,15 @@ def _are_lengths(points: pd.DataFrame, heading: str) -> bool:
     if name not in _MAY_BE_LENGTHS or steps.max() > _LONGEST_EPISODE:
         return False
     if "episode" in points:
-        if _groups(points, "run", "episode").size().max() > 1:
+        if rows_of_each(points, "run", "episode").size().max() > 1:
             return False  # The episodes are numbered afresh at each step.
         if not (rises >= 0).all():
             order = pd.to_numeric(points["episode"], errors="coerce").argsort(kind="stable")
-            rises = _groups(points.iloc[order], "run")["step"].diff().dropna()
+            rises = rows_of_each(points.iloc[order], "run")["step"].diff().dropna()
         if not (rises >= 0).all() or not rises.any():
             return True
         in_order = (rises > 0).sum() >= _TOO_MANY_FOR_CHANCE
-        if in_order or _groups(points, "run", "step").size().min() > 1:
+        if in_order or rows_of_each(points, "run", "step").size().min() > 1:
             return False
     elif not (steps % 500).any():
         return False
@@ -151,46 +146,9 @@ def _are_lengths(points: pd.DataFrame, heading: str) -> bool:
     )
 
 
-def _check_runs_are_alike(
-    points: pd.DataFrame, rows: np.ndarray, sheet: Sheet, layout: Layout, warnings: list[str]
-) -> None:
-    """Runs that differ in a setting are not one agent's. Any column that groups them may be one."""
-    settings = [i for i in [*layout.beside, *layout.unknown] if _is_setting(i, sheet, layout)]
-    others = [i for i in layout.unknown if "run" in points and i not in settings]
-    if not (settings or others):
-        return
-    cell, run = (_groups(points, *more).ngroup().to_numpy() for more in ((), ("run",)))
-    if not {"run", "step", "episode"} & set(points):
-        run = np.arange(len(points))
-    firsts = np.unique(run, return_index=True)[1]
-    for column in settings + others:
-        name, values = sheet.headings[column], pd.factorize(sheet.cells[rows, column])[0]
-        if not name or "/" in name or (values != values[firsts][run]).any():
-            continue  # It was logged, or it changes during a run.
-        sizes = pd.Series(values[firsts]).groupby(cell[firsts]).value_counts().groupby(level=0)
-        advice = f"--columns agent=NAME,agent={name} names them apart, and ignore={name} pools them"
-        if sizes.size().max() > 1:
-            require(
-                column in others,
-                f"an agent's rows of one game differ in {name!r}; {advice}. If it counts steps of "
-                f"training, say step={name}",
-            )
-            if sizes.min().min() > 1 and not headings.role(name):
-                warnings.append(f"runs that differ in {name!r} were pooled ({advice})")
-
-
-def _is_setting(column: int, sheet: Sheet, layout: Layout) -> bool:
-    """Such as `lr`, a `model` beside the `algorithm`, or round numbers under `n_timesteps`."""
-    name, kind = sheet.headings[column], layout.beside.get(column)
-    if kind == "length" and re.search("(?i)steps|frames", name):
-        return all(np.nansum(readings(cell)) % 500 == 0 for cell in sheet.cells[:100, column])
-    role = (headings.role(name) or "-")[0] if kind is None and name.lower() != "name" else ""
-    return kind == "setting" or role in ("agent", "step")
-
-
 def _refuse_learning(points: pd.DataFrame, rows: np.ndarray, sheet: Sheet, layout: Layout) -> None:
     """The mean of a whole training log is no agent's score."""
-    runs, heading = _groups(points, "run"), sheet.headings[layout.keys["episode"][0]]
+    runs, heading = rows_of_each(points, "run"), sheet.headings[layout.keys["episode"][0]]
     run, place = runs.ngroup(), (runs.cumcount() + 0.5) / runs["score"].transform("size")
     first, last = (
         points["score"][part].groupby(run[part]).agg(["mean", "sem", "size"])
@@ -216,21 +174,21 @@ def _mark_training_episodes(
     points: pd.DataFrame, sheet: Sheet, layout: Layout, is_log: bool
 ) -> bool:
     step = "".join(sheet.headings[i] for i in layout.keys.get("step", ()))
-    if headings.is_evaluation(layout.tag) or headings.is_mean(layout.tag):
+    if tags.meaning(layout.tag).point in ("mean", "last evaluation"):
         single = False
     elif "episode" in points:
-        unique = _groups(points, "run", "episode").size().max() == 1
-        at_each_step = _groups(points, "run", "step").size()
+        unique = rows_of_each(points, "run", "episode").size().max() == 1
+        at_each_step = rows_of_each(points, "run", "step").size()
         single = (
             unique
             and at_each_step.min() == 1
-            and len(at_each_step) > _groups(points, "run").ngroups
+            and len(at_each_step) > rows_of_each(points, "run").ngroups
         )
     else:
         counts_episodes = (headings.role(step) or "-")[0] == "episode"
         single = counts_episodes or (is_log and logs.are_episodes(layout.tag, points))
     if single:
-        ratios = (points["step"] / _groups(points, "run")["step"].shift()).dropna()
+        ratios = (points["step"] / rows_of_each(points, "run")["step"].shift()).dropna()
         require(
             not 0 < (ratios < 0.5).sum() <= (ratios < 1).sum() < 0.1 * len(ratios),
             "its steps start again, so it holds several runs; name their column with --columns "
@@ -240,25 +198,10 @@ def _mark_training_episodes(
     return bool(single)
 
 
-def _check_rows_are_runs(
-    points: pd.DataFrame, rows: np.ndarray, sheet: Sheet, layout: Layout
-) -> None:
-    owner = _groups(points).ngroup().to_numpy()
-    varying = [
-        sheet.headings[i]
-        for i in layout.unknown
-        if sheet.headings[i] and pd.Series(sheet.cells[rows, i]).groupby(owner).nunique().max() > 1
-        if sheet.headings[i] != "Name" or "State" not in sheet.headings
-    ]
+def _check_rows_are_runs(sheet: Sheet, layout: Layout) -> None:
+    kinds, has_states = set(layout.beside.values()), "state" in map(str.lower, sheet.headings)
     require(
-        not varying,
-        "an agent has several rows for one game, and they may be runs or may differ in "
-        f"{listing(varying)}; say --columns run=row, or step=NAME for a learning curve, or name "
-        "the agents apart with agent=NAME,agent=NAME",
-    )
-    kinds = set(layout.beside.values())
-    require(
-        "length" not in kinds or kinds & {"spread", "count"} or "State" in sheet.headings,
+        "length" not in kinds or kinds & {"spread", "count"} or has_states,
         "an agent has several rows for one game, with lengths, so they may be episodes or runs; "
         "say --columns episode=row or --columns run=row",
     )

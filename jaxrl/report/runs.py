@@ -1,16 +1,21 @@
 """One trained agent on one game: its rows of the tidy table, and what else is known of it."""
 
+import collections
 import dataclasses
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from jaxrl.stats import SampleMean
 
+K = TypeVar("K", bound=Hashable)
+
 MAX_SCORE = 1e15
 # The protocol and settings hold this where a source does not say. It differs from nothing.
 NOT_RECORDED = "not recorded"
+STANDARD = "standard"  # The rules of a Gymnasium id that nothing has changed.
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,6 +75,8 @@ class Run:
     episode_ids: tuple[tuple[int, int], ...] = ()  # (seed, index), for pairing.
     spread: SampleMean | None = None  # Of episodes that were summarised and not kept.
     truncated: bool = False  # A cap cut some of its games short.
+    clipped: bool = False  # Its library logs this tag after clipping rewards, on Atari.
+    first_length: float | None = None  # The median length of its log's first episodes.
     curves: tuple[Curve, ...] = ()
     checkpoint: tuple[float, str] | None = None  # The step in its file's name, and the unit.
     biases: tuple[dict[str, Any], ...] = ()  # Each checkpoint's `step` and `value_bias`.
@@ -79,3 +86,12 @@ class Run:
     audit: dict[str, Any] = dataclasses.field(default_factory=dict)
     plots: tuple[Path, ...] = ()
     folder: Path | None = None  # Of a jaxrl result or training run.
+    published: bool = False  # It is a built-in baseline's.
+    other_rules: bool = False  # Of a baseline: they are not known to be the user's.
+
+
+def grouped(runs: Iterable[Run], key: Callable[[Run], K]) -> dict[K, list[Run]]:
+    groups = collections.defaultdict(list)
+    for run in runs:
+        groups[key(run)].append(run)
+    return dict(groups)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxrl.errors import require
+from jaxrl.errors import InputError, require
 from jaxrl.media.words import clean_name, counted, listing
-from jaxrl.report import headings, logs
-from jaxrl.report.games import atari_games, game_in_names
+from jaxrl.report import headings, logs, pooling, tags
+from jaxrl.report.games import atari_games, atari_version, game_in_names
 from jaxrl.report.layout import Layout, read_layout
 from jaxrl.report.numbers import MISSING, read_numbers
 from jaxrl.report.repeats import settle_repeats
@@ -27,18 +27,15 @@ _MAX_NAMES = 2_000  # Of agents or games, that are searched for rows such as `Me
 
 def read_scores(
     sheet: Sheet, path: Path, settings: ReportSettings, kind: str = "a table"
-) -> list[Reading]:
+) -> Reading:
     """The scores of a sheet from the file `path`. `kind` is what to call that file."""
     layout = read_layout(sheet, settings)
-    sheet = _without_summaries(_without_unfinished(sheet), layout)
+    sheet = _without_rows(sheet, pooling.unfinished(sheet), "runs that did not finish")
+    sheet = _without_summaries(sheet, layout)
     points, rows, warnings = _melt(sheet, layout, settings)
-    if "log" in points:
-        step = sheet.headings[layout.keys["step"][0]]
-        return logs.from_chart(points, path, layout.tag, step, settings)
-
     origin, how = logs.file_origin(path), []
     if "game" not in points:
-        points["game"], phrase = game_in_names(origin, settings.game)
+        points["game"], points["version"], phrase = game_in_names(origin, settings.game)
         how.append(phrase)
         if layout.tag.lower() == "value":
             layout.tag = logs.downloaded_tag(path) or layout.tag
@@ -51,19 +48,22 @@ def read_scores(
 
     ignored = sorted([*layout.beside, *layout.unknown])
     columns = listing((clean_name(sheet.headings[i]) for i in ignored if sheet.headings[i]), 8)
-    lengths = [i for i in ignored if is_log and logs.is_length(sheet.headings[i])]
-    reading = Reading(
+    lengths = [i for i in ignored if is_log and tags.is_length(sheet.headings[i])]
+    meaning = tags.meaning(layout.tag)
+    return Reading(
         points=tidy(**{name: points[name].to_numpy() for name in points}),
         place=str(path),
         read_as="; ".join([f"{kind} with {_roles(sheet, layout)}", *how]),
         left_out=(*[f"the columns {columns}"] * bool(columns), *sheet.left_out),
         warnings=tuple(f"{path}: {text}." for text in warnings),
         unit=_unit(sheet, layout),
-        training=episodes_of_training or (is_log and headings.is_training(layout.tag)),
+        training=episodes_of_training or (is_log and meaning.played_in == "training"),
         lengths=_first_numbers(sheet.cells[:100, lengths[0]]) if lengths else None,
-        facts={"origin": logs.run_origin(origin) if is_log else origin},
+        facts={
+            "origin": logs.run_origin(origin) if is_log else origin,
+            "clipped": is_log and meaning.clipped,
+        },
     )
-    return [reading]
 
 
 def _first_numbers(cells: np.ndarray) -> np.ndarray:
@@ -76,15 +76,6 @@ def _without_rows(sheet: Sheet, dropped: np.ndarray, what: str) -> Sheet:
     left_out = (*sheet.left_out, f"{counted(int(dropped.sum()), 'row')} of {what}")
     cells, lines = sheet.cells[~dropped], sheet.lines[~dropped]
     return dataclasses.replace(sheet, cells=cells, lines=lines, left_out=left_out)
-
-
-def _without_unfinished(sheet: Sheet) -> Sheet:
-    """Weights & Biases lists a crashed run with the last score that it logged."""
-    if "State" not in sheet.headings:
-        return sheet
-    states = pd.Series(sheet.cells[:, sheet.headings.index("State")])
-    dropped = states.isin(["crashed", "failed", "killed", "running", "preempted"]).to_numpy()
-    return _without_rows(sheet, dropped, "runs that did not finish")
 
 
 def _without_summaries(sheet: Sheet, layout: Layout) -> Sheet:
@@ -141,9 +132,9 @@ def _melt(
     for role, keys in layout.keys.items():
         parts = [sheet.cells[rows, key] for key in keys] + ([found[role]] if role in found else [])
         found[role] = functools.reduce(lambda a, b: a + " " + b, parts) if keys else rows
-        if keys and role != "protocol" and not headings.is_plural(sheet.headings[keys[0]]):
-            for line in lines[found[role] == ""][:1]:
-                require(False, f"{f'line {line}' if line else 'an entry'} has no {role}")
+        is_needed = keys and role != "protocol" and not headings.is_plural(sheet.headings[keys[0]])
+        if is_needed and len(blank := lines[found[role] == ""]):
+            raise InputError(f"{f'line {blank[0]}' if blank[0] else 'an entry'} has no {role}")
 
     def where_is(index: int) -> str:
         line, is_step = lines[index % len(rows)], index >= len(rows)
@@ -155,7 +146,7 @@ def _melt(
         where_is,
         decimal=settings.decimal,
         points_are_usual=sheet.points_are_usual,
-        others=sheet.cells[:100, list(layout.beside)].ravel(),
+        others=sheet.cells[:100, list(layout.beside)].ravel().tolist(),
     )
     found |= {"score": numbers[: len(rows)], "line": lines}
     if "step" in found:
@@ -163,6 +154,7 @@ def _melt(
     if "agent" in found:  # An apostrophe is a spreadsheet's escape.
         found["agent"] = _renamed(found["agent"], lambda n: re.sub(r"^'(?=[-=+@])", "", n))
     if "game" in found:
+        found["version"] = _renamed(found["game"], atari_version)
         found["game"] = game_ids(found["game"])
     return pd.DataFrame(found), rows, warnings
 

@@ -2,8 +2,11 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+
+import pandas as pd
 
 from jaxrl import files
 from jaxrl.data.setup import SETTINGS, is_result
@@ -12,15 +15,22 @@ from jaxrl.errors import InputError, require
 from jaxrl.evaluation.sweep import settings as sweeps
 from jaxrl.files import PathLike
 from jaxrl.media.words import clean_name, counted, listing, printable
-from jaxrl.report import logs, own, published, spreadsheet, zoo
+from jaxrl.report import charts, containers, json_scores, logs, names, own, spreadsheet, tags, zoo
 from jaxrl.report.layout import ROW
 from jaxrl.report.runs import Run
 from jaxrl.report.score_table import read_scores
 from jaxrl.report.settings import ReportSettings
-from jaxrl.report.tidy import Reading, impossible_scores, to_runs
+from jaxrl.report.tidy import Reading, to_runs
 from jaxrl.training.logs import LOG_NAME
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_SAMPLE_FACTORY = ".summary"  # The one hidden folder that holds logs.
+_SETTINGS_FILES = ("params.json", "config.json")  # Of RLlib and d3rlpy, and of Sample Factory.
+# Settings that say which run it is, or where it ran and logged, and not how it learned.
+_NO_SETTING = re.compile(
+    r"(?i)seed|(^|[._])(dir|path|name|experiment|(run|trial)_id|device|cuda|track)$|^(git|cli|hf)_"
+    r"|wandb|video|upload|save_|command_line|callbacks"
+)
 
 
 def split_label(argument: PathLike) -> tuple[str, Path]:
@@ -50,17 +60,23 @@ def read_sources(
         found, problems = [], []
         for place in places:
             try:
-                readings, names = _read(place, settings)
-                found += [run for reading in readings for run in to_runs(reading, str(path))]
+                readings, headings = _read(place, settings)
+                own_runs = [
+                    run for each in readings for run in to_runs(each, str(path), settings.protocol)
+                ]
+                own_runs = [_with_logged_settings(run, place) for run in own_runs]
             except (ValueError, OSError) as error:
                 cause = printable(str(error)[:600])
                 problems.append(cause if cause.startswith(str(place)) else f"{place}: {cause}")
                 continue
-            columns.update(name.lower() for name in names)
+            found += own_runs
+            columns.update(name.lower() for name in headings)
             warnings += [text for reading in readings for text in reading.warnings]
         require(found or not problems, listing(problems, limit=1))
         warnings += [f"Left out: {problem}." for problem in problems]
         runs += _labelled(found, label) if label else found
+    columns.update(key.lower() for run in runs for key in run.settings)
+    ignored = {name.lower() for role, name in settings.named_columns if role == "ignore"}
     for _, name in settings.named_columns:
         require(
             name.lower() in columns or name.isdecimal(),
@@ -68,12 +84,32 @@ def read_sources(
         )
     if settings.game and (others := {run.game for run in runs} - {settings.game}):
         used = any("--game" in source.read_as for run in runs for source in run.readings)
-        warnings += [
-            f"--game was not used, since every source names its game: {listing(sorted(others))}."
-        ] * (not used)
-    if settings.normalise != "none":
-        warnings += impossible_scores(runs)
-    return runs, warnings
+        if not used:
+            named = listing(sorted(others))
+            warnings.append(f"--game was not used, since every source names its game: {named}.")
+    return [_without_settings(run, ignored) for run in runs], warnings
+
+
+def _without_settings(run: Run, ignored: set[str]) -> Run:
+    kept = {key: value for key, value in run.settings.items() if key.lower() not in ignored}
+    return dataclasses.replace(run, settings=kept) if len(kept) < len(run.settings) else run
+
+
+def _with_logged_settings(run: Run, place: Path) -> Run:
+    """Add the settings that a library saved beside its log, since they may set runs apart."""
+    if not (logs.is_log_file(place) or (place.is_dir() and "tag" in run.settings)):
+        return run
+    folder = place if place.is_dir() else place.parent
+    folder = folder.parents[1] if folder.parent.name == _SAMPLE_FACTORY else folder
+    found = dict(run.settings)
+    for path in filter(Path.is_file, (folder / name for name in _SETTINGS_FILES)):
+        found |= pd.json_normalize(files.read_json(path)).iloc[0].to_dict()
+    kept = {key: value for key, value in found.items() if not _NO_SETTING.search(key)}
+    for key, value in kept.items():
+        if key != "tag" and re.search("[A-Za-z]{2}", text := re.sub(r" at 0x\w+", "", str(value))):
+            stripped = names.strip((text,), run.game)
+            kept[key] = "/".join(filter(None, (*names.remainder(stripped.text), stripped.version)))
+    return dataclasses.replace(run, settings=kept)
 
 
 def _stands_for_its_folder(path: Path) -> bool:
@@ -90,24 +126,34 @@ def _read(place: Path, settings: ReportSettings) -> tuple[list[Reading], list[st
             return [own.read_training_run(place)], []
         if _is_zoo_run(os.listdir(place)):
             return [zoo.read_zoo_run(place, settings)], []
-        readings, names = [logs.read_events(place, settings)], []
+        readings, headings = [logs.read_events(place, settings)], []
     elif place.suffix.lower() == ".npz":
         return [zoo.read_zoo_run(place.parent, settings, place.name)], []
     else:
-        if place.is_file():  # A pipe can be read only once.
-            with place.open("rb") as file:
-                start = file.read(4)
-            require(
-                start not in _WORKBOOKS,
-                "it is a workbook or an archive, not a text table; save the scores as CSV",
-            )
-        text = files.read_text(place, max_bytes=spreadsheet.MAX_BYTES)
-        if published.is_json(place, text):
-            return published.read_json_scores(text, place, settings)
+        content = _content(place)
+        if isinstance(content, str) and json_scores.is_json(place, content):
+            return json_scores.read_json_scores(content, place, settings)
         named = [name for _, name in settings.named_columns]
-        sheet = spreadsheet.read_sheet(text, named=named, table=settings.table)
-        readings, names = read_scores(sheet, place, settings), sheet.headings
-    return readings, [*names, *(r.facts.get("settings", {}).get("tag", "") for r in readings)]
+        sheet = spreadsheet.read_sheet(content, named=named, table=settings.table)
+        headings = sheet.headings
+        if charts.is_chart(sheet):
+            readings = charts.read_chart(sheet, place, settings)
+        else:
+            readings = [read_scores(sheet, place, settings)]
+    return readings, [*headings, *(r.facts.get("settings", {}).get("tag", "") for r in readings)]
+
+
+def _content(path: Path) -> str | list[containers.Part]:
+    if path.is_file():  # A pipe can be read only once.
+        with path.open("rb") as file:
+            start = file.read(4)
+        require(start != _OLD_WORKBOOK, "it is an old .xls workbook; save it as .xlsx or CSV")
+        if start == _ZIP:
+            return containers.workbook_sheets(path)
+    text = files.read_text(path, max_bytes=spreadsheet.MAX_BYTES)
+    if path.name in tags.BARE_LOGS and logs.is_log_file(path) and text[:1].isdigit():
+        return [containers.Part(f"{tags.BARE_LOGS[path.name]}\n{text}", "", first_line=0)]
+    return text
 
 
 def _labelled(runs: list[Run], label: str) -> list[Run]:
@@ -120,12 +166,12 @@ def _labelled(runs: list[Run], label: str) -> list[Run]:
 def _places(root: Path, warnings: list[str]) -> list[Path]:
     """The runs below a folder. Logs are read only where they cannot be the same runs again."""
     runs, logged = [], []
-    for folder, names in _walk(root, warnings):
-        if _is_zoo_run(names) or _may_be_result(folder) or own.is_training_run(folder):
+    for folder, held in _walk(root, warnings):
+        if _is_zoo_run(held) or _may_be_result(folder) or own.is_training_run(folder):
             runs.append(folder)
-        elif logs.PROGRESS in names:
-            logged.append(folder / logs.PROGRESS)
-        elif any(logs.EVENTS in name for name in names):
+        elif tables := [folder / name for name in sorted(held) if logs.is_log_file(folder / name)]:
+            logged.append(tables[0])
+        elif any(logs.EVENTS in name for name in held) and not logs.holds_only_hparams(folder):
             logged.append(folder)
     homes = set(runs)
     if apart := [path for path in logged if runs and homes.isdisjoint(path.parents)]:
@@ -133,7 +179,9 @@ def _places(root: Path, warnings: list[str]) -> list[Path]:
             f"Left out: {counted(len(apart), 'log')} that may repeat the other runs in {root} "
             f"({listing(apart, 2)}). Name their paths to read them."
         )
-    places = runs or logged or sorted(p for p in root.iterdir() if published.SUFFIX.search(p.name))
+    places = (
+        runs or logged or sorted(p for p in root.iterdir() if json_scores.SUFFIX.search(p.name))
+    )
     require(
         places,
         f"{root} holds no jaxrl result or training run, no rl-zoo run ({zoo.EVALUATIONS} or "
@@ -145,15 +193,16 @@ def _places(root: Path, warnings: list[str]) -> list[Path]:
 def _walk(root: Path, warnings: list[str]) -> Iterator[tuple[Path, list[str]]]:
     """A cell that failed in its sweep's latest run may hold an earlier run's result: skip it."""
     visited, failed = set(), set()
-    for folder, subfolders, names in os.walk(root, followlinks=True):
+    for folder, subfolders, held in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        subfolders[:] = [] if real in visited else sorted(s for s in subfolders if s[0] != ".")
+        shown = (name for name in subfolders if name[0] != "." or name == _SAMPLE_FACTORY)
+        subfolders[:] = [] if real in visited else sorted(shown)
         if real not in visited and Path(folder) not in failed:
-            if sweeps.TABLE in names:
+            if sweeps.TABLE in held:
                 cells, notes = _sweep_failures(Path(folder))
                 failed.update(cells)
                 warnings += notes
-            yield Path(folder), names
+            yield Path(folder), held
         visited.add(real)
 
 
@@ -170,8 +219,8 @@ def _sweep_failures(folder: Path) -> tuple[list[Path], list[str]]:
         return [], [f"{folder / sweeps.TABLE} cannot be read, so failed cells are not known."]
 
 
-def _is_zoo_run(names: Sequence[str]) -> bool:
-    return any(name == zoo.EVALUATIONS or name.endswith(zoo.MONITOR) for name in names)
+def _is_zoo_run(held: Sequence[str]) -> bool:
+    return any(name == zoo.EVALUATIONS or name.endswith(zoo.MONITOR) for name in held)
 
 
 def _may_be_result(folder: Path) -> bool:

@@ -11,16 +11,16 @@ from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pandas as pd
-from markdown_it import MarkdownIt
 
 from jaxrl.errors import InputError, require
 from jaxrl.media.words import counted
-from jaxrl.report import headings
+from jaxrl.report import headings, tags
+from jaxrl.report.containers import Part, page_tables, without_markup
 from jaxrl.report.games import atari_game
 from jaxrl.report.numbers import is_number
 
 MAX_BYTES, MAX_LINES, MAX_CELLS, MAX_COLUMNS = 2**28, 5_000_000, 30_000_000, 1_000
-_MAX_PAGE_CHARACTERS, _HEADER_LINES = 2**20, 60
+_HEADER_LINES = 60
 _DELIMITERS = ("\t", ";", ",", "|", "  ", " ")
 _NARROW = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # Full-width forms of ASCII.
 _RULE = re.compile(r"(?m)^[-=:+|,; \t]++$")
@@ -29,7 +29,6 @@ _SPACED = (
     re.compile(r'"[^"]*"|\S+(?: (?:±|\+/?-) \S+| \([\d.,]+\))?'),
     re.compile(r'"[^"]*"|\S+(?: \S+)*'),
 )
-_MARKDOWN = MarkdownIt("commonmark").enable("table")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -43,101 +42,93 @@ class Sheet:
     left_out: tuple[str, ...] = ()
 
 
-def read_sheet(text: str, *, named: Collection[str] = (), table: int | None = None) -> Sheet:
-    """The table in a text.
+def read_sheet(text: str | list[Part], *, named: Collection[str], table: int | None) -> Sheet:
+    """The table in delimited or aligned columns, a Markdown page, or a workbook's sheets.
 
     Args:
-        text: Delimited or aligned columns, or a Markdown page.
-        named: Headings that the user has named, which show where the header is.
-        table: Which of a page's tables to read, from 1. By default, the one with scores.
+        named: The columns that the user has named, which show where the header is.
+        table: Which of several tables to read, from 1. By default, the one with scores.
     """
-    require(text.count("\n") <= MAX_LINES, f"it has more than {MAX_LINES:,} lines")
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_NARROW)).replace("\u200b", "")
-        text = re.sub(r"[^\S\n\t ]", " ", text)
-    named = {name.lower() for name in named}
-    if len(text) <= _MAX_PAGE_CHARACTERS and re.search(r"-:? ?\|", text):
-        tokens = _MARKDOWN.parse(text)
-        if spans := [token.map for token in tokens if token.type == "table_open" and token.map]:
-            return _from_page(text.split("\n"), spans, named, table)
-    return _delimited(text, named)
-
-
-def _from_page(
-    lines: list[str], spans: list[list[int]], named: Collection[str], table: int | None
-) -> Sheet:
-    """Of a page's tables, the one that names games."""
-    texts = {n: "\n".join(lines[start:end]) for n, (start, end) in enumerate(spans, 1)}
-    if table is None and len(spans) > 1:
-        found = [
-            number
-            for number, text in texts.items()
-            if _find_header(text, named)
-            and any(atari_game(_plain(cell)) for cell in text.split("|")[:200])
-        ] or [number for number, text in texts.items() if _find_header(text, named)]
-        require(found, f"none of its {len(spans)} tables has a header above rows of scores")
-        choices = ", ".join(f"{number} (line {spans[number - 1][0] + 1})" for number in found[:8])
+    if isinstance(text, str):
+        require(text.count("\n") <= MAX_LINES, f"it has more than {MAX_LINES:,} lines")
+        text = page_tables(text := _plain_characters(text)) or [Part(text, "")]
+    parts, named = dict(enumerate(text, 1)), {name.lower() for name in named}
+    if table is None and len(parts) > 1:
+        found = [n for n, part in parts.items() if _find_header(part.text, named)]
+        cells = {n: re.split("[|,\n]", parts[n].text, maxsplit=200)[:200] for n in found}
+        found = [n for n in found if any(map(atari_game, map(without_markup, cells[n])))] or found
+        require(found, f"none of its {len(parts)} tables has a header above rows of scores")
+        choices = ", ".join(f"{number} ({parts[number].place})" for number in found[:8])
         require(len(found) == 1, f"its tables {choices} all hold scores; choose one with --table")
         table = found[0]
-    table = 1 if table is None else table
-    require(table in texts, f"it has no table {table}; it has {len(spans)}")
-    sheet = _delimited(texts[table], named, first_line=spans[table - 1][0] + 1)
-    others = ("the page's other tables",) * (len(spans) > 1)
+    part = parts.get(1 if table is None or len(parts) == 1 else table)
+    if part is None:
+        raise InputError(f"it has no table {table}; it has {len(parts)}")
+    sheet = _delimited(_plain_characters(part.text), named, part.first_line)
+    others = ("its other tables",) if len(parts) > 1 else ()
     return dataclasses.replace(sheet, left_out=sheet.left_out + others)
 
 
-def _plain(cell: str) -> str:
-    """A Markdown cell without its bold, code and links."""
-    if len(cell) > 1000 or not re.search(r"[*`\[\\<&]|^\s*_", cell):
-        return cell.strip()
-    parts = _MARKDOWN.parseInline(cell.strip())[0].children or []
-    return "".join(part.content for part in parts if part.type in ("text", "code_inline"))
+def _plain_characters(text: str) -> str:
+    if text.isascii():
+        return text
+    text = unicodedata.normalize("NFC", text.translate(_NARROW)).replace("\u200b", "")
+    return re.sub(r"[^\S\n\t ]", " ", text)
 
 
-def _delimited(text: str, named: Collection[str], first_line: int = 1) -> Sheet:
+def _with_header(text: str, named: Collection[str]) -> tuple[str, str, int]:
+    """For a table that has none: the text with a header put in, its delimiter, and its line."""
+    numbers = [int(name[:4]) for name in named if name.isdecimal()]
+    opening = text[: 2**18].split("\n")[:_HEADER_LINES]
+    for delimiter in _DELIMITERS if numbers else ():
+        for skip, row in _opening_rows(opening, delimiter):
+            if len(row) >= max(*numbers, 2) and any(map(is_number, row)) and not _is_comment(row):
+                lines = text.split("\n", skip)
+                lines.insert(skip, delimiter.join(f"c{i + 1}" for i in range(len(row))))
+                return "\n".join(lines), delimiter, skip
+    raise InputError(
+        "found no header above rows of scores; expected columns such as agent, game, run and "
+        "score, a column for each agent, or a column for each game. --columns names others, by "
+        "their headings or numbers, as in step=2,score=3"
+    )
+
+
+def _delimited(text: str, named: Collection[str], first_line: int) -> Sheet:
     text = _RULE.sub("", text)
-    found = _find_header(text, named)
-    if found is None:
-        raise InputError(
-            "found no header above rows of scores; expected columns such as agent, game, run and "
-            "score, a column for each agent, or a column for each game. --columns names others"
-        )
-    delimiter, skip = found
+    if found := _find_header(text, named):
+        delimiter, skip = found
+    else:
+        (text, delimiter, skip), first_line = _with_header(text, named), first_line - 1
     body, first_line = text.split("\n", skip)[-1], first_line + skip
     if not delimiter.strip(" "):
         body, delimiter = "\n".join(_align(body.split("\n"), first_line)), "\x1f"
     cells, lines = _split(body, delimiter, first_line)
-    if len(cells) > 2 and (names := _over_subheadings(cells[0].tolist(), cells[1].tolist())):
+    above = [line for line in text.split("\n", skip)[:skip] if line.strip(",; \t")]
+    upper = _opening_rows([text.split("\n", skip)[skip - 1]], delimiter) if skip else []
+    if len(cells) > 2 and not cells[1, 0] and (names := _joined(list(cells[0]), list(cells[1]))):
         cells, lines = cells[1:], lines[1:]
         cells[0] = names
+    elif upper and (names := _joined(upper[0][1], list(cells[0]))):
+        cells[0], above = names, above[:-1]
     sheet = _without_remarks(cells, lines, delimiter)
-    above = [line for line in text.split("\n", skip)[:skip] if line.strip(",; \t")]
-    groups = _opening_rows([text.split("\n", skip)[skip - 1]], delimiter) if skip else []
-    if groups and (names := _under_groups(groups[0][1], sheet.headings)):
-        sheet, above = dataclasses.replace(sheet, headings=names), above[:-1]
-    titles = (f"{counted(len(above), 'line')} above the header",) * bool(above)
+    titles = (f"{counted(len(above), 'line')} above the header",) if above else ()
     return dataclasses.replace(sheet, left_out=titles + sheet.left_out)
 
 
-def _over_subheadings(top: list[str], below: list[str]) -> list[str] | None:
-    """Join a header of two rows that has `game` in the upper, as merged cells are saved."""
-    groups = [group for group, name in zip(top, below, strict=True) if name]
-    spanned = "" in groups or len(set(groups)) < len(groups)
-    if below[0] or not (top[0] and spanned) or any(map(is_number, below)):
-        return None
-    above: Iterator[str] = itertools.accumulate(top, lambda left, group: group or left)
-    return [f"{a} {b}" if b else t for t, a, b in zip(top, above, below, strict=True)]
-
-
-def _under_groups(groups: list[str], names: list[str]) -> list[str] | None:
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
     """Join a header of two rows, such as `DQN` and `PPO` over a `mean` and a `std` each."""
-    starts = [column for column, group in enumerate(groups) if group]
-    if len(starts) < 2 or starts[-1] >= len(names) or not any(names[: starts[0]]):
+    upper = upper + [""] * (len(lower) - len(upper))
+    groups = [group for group, name in zip(upper[1:], lower[1:], strict=False) if name]
+    # The names of the rows stand in one of the two, and merged cells are saved as gaps or repeats.
+    is_spanned = "" in groups or len(set(groups)) < len(groups) or not upper[0]
+    if len(upper) > len(lower) or bool(upper[0]) == bool(lower[0]) or not is_spanned:
         return None
-    above = pd.Series(groups).reindex(range(len(names))).replace("", np.nan).ffill().fillna("")
+    if sum(map(bool, upper)) < 2 or (upper[0] and any(map(is_number, lower))):
+        return None
+    above: Iterator[str] = itertools.accumulate(upper, lambda left, group: group or left)
     return [
-        f"{group} {name}".strip() if name and not headings.role(name) else name
-        for group, name in zip(above, names, strict=True)
+        f"{group} {name}".strip() if name and not headings.role(name) else name or own
+        for own, group, name in zip(upper, above, lower, strict=True)
     ]
 
 
@@ -163,10 +154,11 @@ def _opening_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != "\t")
     with contextlib.suppress(csv.Error):  # If this is the delimiter, it is reported later.
         for raw in reader:
-            cells = list(map(_plain if delimiter == "|" else str.strip, raw[:MAX_COLUMNS]))
+            cells = list(map(without_markup if delimiter == "|" else str.strip, raw[:MAX_COLUMNS]))
             while cells and not cells[-1]:
                 cells.pop()
-            rows += [(start, cells)] * bool(cells)
+            if cells:
+                rows.append((start, cells))
             start = reader.line_num
     return rows
 
@@ -190,7 +182,7 @@ def _heads(row: list[str], below: list[list[str]], named: Collection[str]) -> bo
         return numbers_below
     if "agent" in roles:
         return len(below[0]) > 1 and not roles_below
-    known = roles or any(headings.is_score(cell) or cell.lower() in named for cell in row)
+    known = roles or any(tags.is_score(cell) or cell.lower() in named for cell in row)
     return bool(known) and numbers_below and not any(map(is_number, row))
 
 
@@ -264,7 +256,7 @@ def _split(text: str, delimiter: str, first_line: int) -> tuple[np.ndarray, np.n
         if any(space in joined for space in " \t\n") or (delimiter == "|" and joined):
             codes, distinct = pd.factorize(cells[:, column])
             trimmed = (" ".join(cell.split()) for cell in distinct)
-            clean = list(map(_plain, trimmed) if delimiter == "|" else trimmed)
+            clean = list(map(without_markup, trimmed) if delimiter == "|" else trimmed)
             cells[:, column] = np.array(clean, object)[codes]
     return cells, lines + first_line
 
@@ -273,13 +265,10 @@ def _without_remarks(cells: np.ndarray, lines: np.ndarray, delimiter: str) -> Sh
     """Drop blank rows, comments, repeated headers, and any text after the last row of scores."""
     filled = cells != ""
     counts, width = filled.sum(axis=1), int(np.flatnonzero(filled[0])[-1]) + 1
-    kept, left_out = counts > 0, ()
-    starts = cells[:, 0].astype("U1")
-    for row in np.flatnonzero((starts == "#") | (starts == "/") | (cells[:, 0] == cells[0, 0])):
-        if (cells[row, 0] and _is_comment(cells[row])) or cells[row, width - 1] == cells[
-            0, width - 1
-        ]:
-            kept[row] &= not (_is_comment(cells[row]) or (cells[row] == cells[0]).all())
+    kept, left_out = counts > 0, list[str]()
+    kept &= ~(cells == cells[0]).all(axis=1)
+    for row in np.flatnonzero(np.isin(cells[:, 0].astype("U1"), ("#", "/"))):
+        kept[row] &= not _is_comment(cells[row])
     for row in np.flatnonzero(kept & (counts == 1)):
         text = "".join(cells[row])
         if not (is_number(text) or atari_game(text)):
@@ -288,7 +277,7 @@ def _without_remarks(cells: np.ndarray, lines: np.ndarray, delimiter: str) -> Sh
                 f"line {lines[row]} has only {text[:40]!r}, between rows of scores; give each "
                 "agent a column or each row its agent",
             )
-            kept[row:], left_out = False, (f"the text from line {lines[row]} on",)  # type: ignore[assignment]
+            kept[row:], left_out = False, [f"the text from line {lines[row]} on"]
             break
     for row in np.flatnonzero(kept & filled[:, width:].any(axis=1))[:1]:
         raise InputError(
@@ -296,4 +285,4 @@ def _without_remarks(cells: np.ndarray, lines: np.ndarray, delimiter: str) -> Sh
             f"{width}" + "; a number with a comma needs quotation marks" * (delimiter == ",")
         )
     names = [re.sub(r"^# ?(?=game|agent|env)", "", name) for name in cells[0, :width]]
-    return Sheet(names, cells[kept, :width], lines[kept], delimiter not in ";\t", left_out)
+    return Sheet(names, cells[kept, :width], lines[kept], delimiter not in ";\t", tuple(left_out))

@@ -7,15 +7,11 @@ from typing import Any
 from jaxrl.media.pages import EARLY, Cell, Table
 from jaxrl.media.words import clean_name, counted, listing, printable
 from jaxrl.report.games import title
-from jaxrl.report.runs import Run
+from jaxrl.report.runs import NOT_RECORDED, Run
 
 METRICS = {"iqm": "IQM", "median": "Median", "mean": "Mean", "optimality_gap": "Optimality gap"}
-SCALES = {
-    "human": "human-normalised score",
-    "record": "record-normalised score",
-    "none": "score as given",
-}
-TRUNCATED = "§"
+TRUNCATED, OTHER_RULES = "§", "‡"
+OTHER_RULES_NOTE = "A baseline whose rules differ from the others', or are not fully known."
 _AUDIT_ROWS, _CHECKPOINT_ROWS = 40, 60
 _AUDIT_COLUMNS = {
     "kind": "Prediction",
@@ -36,6 +32,7 @@ def make_tables(summary: dict[str, Any]) -> dict[str, Table]:
         "aggregates": _aggregates(summary),
         "by_protocol": _by_protocol(summary),
         "scores": _scores(summary),
+        "baselines": _baselines(summary["baselines"]),
         "checkpoints": _checkpoints(summary),
         "comparisons": _comparisons(summary),
         "paired": _paired(summary),
@@ -63,6 +60,12 @@ def shown_metrics(summary: dict[str, Any]) -> dict[str, str]:
     """Over a single game, the IQM and the median add nothing to the mean."""
     several = any(len(agent["games"]) > 1 for agent in summary["agents"])
     return METRICS if several else {"mean": METRICS["mean"]}
+
+
+def scale_label(summary: dict[str, Any]) -> str:
+    """Such as `Human-normalised score`."""
+    label = summary["scale"]["label"]
+    return label[0].upper() + label[1:]
 
 
 def number(value: float, places: int) -> str:
@@ -101,6 +104,7 @@ def _marks(summary: dict[str, Any]) -> dict[str, str]:
     return {
         agent["name"]: EARLY * any((agent["name"], game) in stopped for game in agent["games"])
         + TRUNCATED * agent["truncated"]
+        + OTHER_RULES * agent["other_rules"]
         for agent in summary["agents"]
     }
 
@@ -110,6 +114,7 @@ def _explained(rows: list[list[Cell]]) -> str:
     notes = {
         EARLY: "Includes a run that stopped early.",
         TRUNCATED: "Includes truncated games, which a cap cut off before their end.",
+        OTHER_RULES: OTHER_RULES_NOTE,
     }
     return "".join(f" {mark} {note}" for mark, note in notes.items() if mark in marks)
 
@@ -137,7 +142,7 @@ def _aggregates(summary: dict[str, Any]) -> Table:
     for row, agent in zip(rows, agents, strict=True):
         row += [_estimate(agent["atari5_estimate"])] * has_five
 
-    caption = SCALES[settings["normalise"]].capitalize()
+    caption = scale_label(summary)
     if len(metrics) > 1:
         caption += " across games"
     elif comparable:
@@ -197,7 +202,7 @@ def _by_protocol(summary: dict[str, Any]) -> Table:
         }
     )
     caption = (
-        f"IQM of the {SCALES[summary['settings']['normalise']]} under each protocol, with the "
+        f"IQM of the {summary['scale']['label']} under each protocol, with the "
         f"intervals of the aggregates.{_explained(rows)}"
     )
     return Table("Agents by protocol", caption, ["Agent", *columns], rows)
@@ -219,6 +224,7 @@ def _scores(summary: dict[str, Any]) -> Table:
         for row in own:
             mark = "*" * (len(units) > 1 and row["resampled"] == "episodes")
             mark += EARLY * row["stopped_early"] + TRUNCATED * row["truncated"]
+            mark += OTHER_RULES * row["other_rules"]
             cell = dataclasses.replace(_mean(row, places), mark=mark, best=row["agent"] in best)
             if crossed:
                 cells[(title(game), _name_without_protocol(row)), row["protocol"]] = cell
@@ -268,7 +274,7 @@ def _comparisons(summary: dict[str, Any]) -> Table:
     rows = []
     for row in summary["comparisons"]:
         chance = row["probability_of_improvement"]
-        second = Cell(row["second"], mark="" if row["same_protocol"] else "‡")
+        second = Cell(row["second"], mark="" if row["same_protocol"] else OTHER_RULES)
         names = [Cell(row["first"]), second, Cell(chance["resampled"] or "nothing")]
         rows.append([*names, Cell(str(row["games"])), _estimate(chance)])
     caption = (
@@ -276,7 +282,7 @@ def _comparisons(summary: dict[str, Any]) -> Table:
         "its 95% bootstrap interval. It compares whatever was resampled: runs or single episodes."
     )
     if any(row[1].mark for row in rows):
-        caption += " ‡ Not known to share a protocol."
+        caption += f" {OTHER_RULES} Not known to share a protocol."
     header = ["X", "Y", "Resampled", "Games", "P(X > Y)"]
     return Table("Probability of improvement", caption, header, rows, labels=3)
 
@@ -300,10 +306,11 @@ def _paired(summary: dict[str, Any]) -> Table:
 
 def _protocols(summary: dict[str, Any]) -> Table:
     differences = summary["protocol_differences"]
+    marked = {agent["name"] for agent in summary["agents"] if agent["other_rules"]}
     rows = [
         [
             Cell(entry["name"]),
-            Cell(", ".join(entry["agents"])),
+            Cell(", ".join(name + OTHER_RULES * (name in marked) for name in entry["agents"])),
             *(Cell(values.get(entry["name"], "not recorded")) for values in differences.values()),
         ]
         for entry in summary["protocols"]
@@ -312,6 +319,31 @@ def _protocols(summary: dict[str, Any]) -> Table:
     caption = f"The scores come from {counted(len(rows), 'protocol')}."
     caption += " The rules that differ are listed." if differences else ""
     return Table("Protocols", caption, ["Protocol", "Agents", *differences], rows, labels=2)
+
+
+def _baselines(baselines: list[dict[str, Any]]) -> Table:
+    """How each baseline's scores were earned, and how its rules differ."""
+    rows, notes = [], dict[str, list[str]]()
+    for each in baselines:
+        name, differs = each["agent"], each["differs_in"]
+        fewest, most = each["runs"]
+        runs = f"{fewest}-{most}" if fewest < most else str(most)
+        facts = (each[key] for key in ("algorithm", "rules", "budget", "checkpoint", "episodes"))
+        marked = Cell(name, mark=OTHER_RULES if differs else "")
+        rows.append([marked, *map(Cell, (*facts, each["citation"], str(each["games"]), runs))])
+        if differs:
+            known = [rule for rule in differs if rule != NOT_RECORDED]
+            causes = [f"It differs in {', '.join(known)}."] if known else []
+            causes += (
+                ["Its rules, or the others', are not all recorded."] if known != differs else []
+            )
+            notes.setdefault(" ".join(causes), []).append(name + OTHER_RULES)
+        for note in filter(None, (each["note"], f"Its scores are from {each['source']}.")):
+            notes.setdefault(note, []).append(name)
+    caption = "How the published scores were earned. One score for a game may be a mean of runs."
+    caption += "".join(f" {', '.join(names)}: {note}" for note, names in notes.items())
+    header = ["Baseline", "Algorithm", "Rules", "Budget", "Checkpoint", "Episodes", "Citation"]
+    return Table("Baselines", caption, [*header, "Games", "Scores a game"], rows, labels=7)
 
 
 def audit_table(run: Run) -> Table:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
-from jaxrl import stats
-from jaxrl.atari.games import games
 from jaxrl.atari.protocol import named_protocol
 from jaxrl.errors import InputError, require
-from jaxrl.media.words import clean_name, listing
+from jaxrl.media.words import clean_name
 from jaxrl.report.runs import MAX_SCORE, Curve, Run, Source
 from jaxrl.settings import to_plain
 
@@ -22,12 +21,7 @@ EPISODE_RULE = (
     f"a run's score is the mean of its last {LAST_EPISODES} training episodes, or of those in the "
     "last tenth of its steps if they are fewer"
 )
-_OWNER = ["agent", "game", "run", "protocol"]
-# No Atari game is over in fewer steps than this, but a life can be.
-_SHORTEST_GAME = 100
-# No game's score is further from zero. The highest world record is 89 million, in Video Pinball.
-_MOST_POINTS = {"pong": 21, "boxing": 100, "tennis": 24, "bowling": 300}
-_MOST_POINTS_IN_ANY = 1e8
+_OWNER = ["agent", "game", "run", "protocol", "version"]
 
 
 def tidy(*, game: Any, score: Any, **columns: Any) -> pd.DataFrame:
@@ -38,10 +32,17 @@ def tidy(*, game: Any, score: Any, **columns: Any) -> pd.DataFrame:
         score: Raw scores, [N].
         columns: `agent` ("" to name it after the path); `run` (a name, or a number of our own
             making); `step` (NaN if there is none); `episode` (a number from 0, or -1 if the score
-            is a mean); `protocol` (a name); and `line` (in the file, for messages).
+            is a mean); `protocol` (a name); `version` (of an Atari id); and `line` (for messages).
     """
-    blank = {"agent": "", "run": 0, "step": np.nan, "episode": -1, "protocol": "", "line": 0}
+    blank = {"agent": "", "run": 0, "step": np.nan, "episode": -1, "line": 0}
+    blank |= {"protocol": "", "version": ""}
     return pd.DataFrame(blank | columns | {"game": game, "score": np.asarray(score, float)})
+
+
+def rows_of_each(points: pd.DataFrame, *more: str) -> DataFrameGroupBy:
+    """The rows of each agent on each game under one set of rules, and of each value of `more`."""
+    roles = [role for role in ("agent", "game", "protocol", "version", *more) if role in points]
+    return points.groupby(roles, sort=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,14 +56,20 @@ class Reading:
     warnings: tuple[str, ...] = ()
     unit: str = "steps"
     training: bool = False  # The scores were earned while learning.
+    averaged: bool = False  # Each score is a mean of a few training episodes, at most.
     window: int | None = None  # Of last points that give a run's score, if the format has a rule.
-    lengths: np.ndarray | None = None  # Of the first episodes of a log.
+    lengths: np.ndarray | None = None  # Of a log's episodes, from the first.
     margins: np.ndarray | None = None  # Of one run's means; see `Curve`.
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)  # Fields of each `Run`.
 
 
-def to_runs(reading: Reading, path: str = "") -> list[Run]:
-    """One run for each agent, game, run and protocol. `path` is what the user named."""
+def to_runs(reading: Reading, path: str = "", protocol: str | None = None) -> list[Run]:
+    """One run for each agent, game, run and set of rules.
+
+    Args:
+        path: What the user named.
+        protocol: The name of the rules of scores that have none recorded.
+    """
     points = reading.points
     require(len(points), "it holds no scores")
     score, step, episode, line = (
@@ -78,29 +85,29 @@ def to_runs(reading: Reading, path: str = "") -> list[Run]:
     edges = np.flatnonzero(np.diff(owner[order], prepend=-1, append=-1))
     names = points[_OWNER].iloc[order[edges[:-1]]].itertuples(index=False)
     source = Source(path or reading.place, reading.read_as, reading.left_out)
-    unnamed_protocol = {"episodes": "training"} if reading.training else None
+    lengths = () if reading.lengths is None else reading.lengths[:100]
     runs = []
-    for (agent, game, run, protocol), span in zip(names, itertools.pairwise(edges), strict=True):
+    for own, span in zip(names, itertools.pairwise(edges), strict=True):
         rows = order[slice(*span)]
         first, sample, played = rows[0], score[rows], bool(episode[rows[0]] >= 0)
         facts = {
             "source": f"{reading.place}, line {line[rows].min()}" if line[first] else reading.place,
-            "identity": f"run {clean_name(run)}" if isinstance(run, str) else "",
-            "protocol": _protocol(protocol) or unnamed_protocol,
+            "identity": f"run {clean_name(own.run)}" if isinstance(own.run, str) else "",
+            "first_length": float(np.median(lengths)) if len(lengths) else None,
             **reading.facts,
         }
+        rules = dict(facts.get("protocol") or _protocol(own.protocol or protocol or "") or {})
+        if own.version:
+            rules["id"] = own.version
+        if reading.training:
+            rules["episodes"] = "training"
+        facts["protocol"] = rules or None
         if not np.isnan(step[first]):
             curve = _curve(step[rows], sample, played, reading)
             facts["curves"] = (curve, *facts.get("curves", ()))
-            if "folder" not in facts and _looks_clipped(game, sample, reading.lengths):
-                facts["warnings"] = (
-                    *facts.get("warnings", ()),
-                    "its log looks like clipped rewards of single lives, not the scores of whole "
-                    "games. Log episodes before the wrappers that clip rewards and end lives",
-                )
             sample = curve.sample()
         facts |= {"score": float(sample.mean()), "episodes": sample if played else None}
-        runs.append(Run(agent=agent, game=game, readings=(source,), **facts))
+        runs.append(Run(agent=own.agent, game=own.game, readings=(source,), **facts))
     return runs
 
 
@@ -109,7 +116,7 @@ def _curve(steps: np.ndarray, rows: np.ndarray, played: bool, reading: Reading) 
     window, starts = reading.window, np.arange(len(rows) + 1)
     if not (played and reading.training):
         starts = np.flatnonzero(np.diff(steps, prepend=-np.inf, append=np.inf))
-    elif window is None:
+    if window is None and reading.training and (played or reading.averaged):
         # An Atari 100k run may hold few more than a hundred games, most from before it had learnt.
         window = int(np.clip((steps >= 0.9 * steps[-1]).sum(), 1, LAST_EPISODES))
     return Curve(
@@ -135,35 +142,6 @@ def _refuse_repeats(points: pd.DataFrame, owner: np.ndarray) -> None:
             f"{f' in run {first.run}' if isinstance(first.run, str) else ''}; remove one, or name "
             "the column that tells them apart, as in --columns run=NAME, step=NAME or agent=NAME"
         )
-
-
-def impossible_scores(runs: list[Run]) -> list[str]:
-    """A warning of scores that the game cannot give. They are percentages, sums or lengths."""
-    found = [
-        f"{run.score:,.6g} on {run.game} ({run.source})"
-        for run in runs
-        if run.game in games() and not run.folder
-        if abs(run.score) > _MOST_POINTS.get(run.game, _MOST_POINTS_IN_ANY)
-    ]
-    warning = f"No game can end with such a score, so check how it was read: {listing(found, 2)}."
-    return [warning] * bool(found)
-
-
-def _looks_clipped(game: str, scores: np.ndarray, lengths: np.ndarray | None) -> bool:
-    """Clipped rewards count hits, so they start far below the points that random play earns."""
-    zero, one = (stats.human_normalised(game, points) for points in (0.0, 1.0))
-    if zero is None:
-        return False
-    if lengths is not None and len(lengths) and np.median(lengths[:100]) < _SHORTEST_GAME:
-        return True
-    random, first = zero / (zero - one), scores[scores > 0][:100]
-    if random < 10 or not len(first):
-        return False
-    low = min(random / 5, 50)
-    if (first != first.round()).any():
-        return bool(scores.max() < low)
-    # Points mostly come in fives or tens, and counts of hits do not.
-    return bool(np.median(first) < low and np.gcd.reduce(first.astype(np.int64)) == 1)
 
 
 @functools.lru_cache(maxsize=256)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from jaxrl import stats
-from jaxrl.report.grouping import Agents, grouped
+from jaxrl.report.grouping import Agents
 from jaxrl.report.protocols import value_text
-from jaxrl.report.runs import NOT_RECORDED, Curve, Run
+from jaxrl.report.runs import NOT_RECORDED, Curve, Run, grouped
+from jaxrl.report.scales import Scale
 from jaxrl.report.settings import ReportSettings
 
 CURVE_RESAMPLES = 2_000  # The most that curves, profiles and comparisons use.
@@ -76,7 +77,9 @@ def _over(values: Sequence[float]) -> dict[str, Any]:
     return {"mean": found.mean, "ci95": found.ci95 and list(found.ci95)}
 
 
-def aggregate_curve(cells: dict[str, list[Run]], settings: ReportSettings) -> dict[str, Any] | None:
+def aggregate_curve(
+    cells: dict[str, list[Run]], scale: Scale, settings: ReportSettings
+) -> dict[str, Any] | None:
     """The aggregate that the report would give had every log ended at each step."""
     runs = [run for cell in cells.values() for run in cell]
     steps = _common_steps(runs, _AGGREGATE_POINTS)
@@ -87,10 +90,7 @@ def aggregate_curve(cells: dict[str, list[Run]], settings: ReportSettings) -> di
     points, resampled = [], None
     for step in steps:
         found = stats.aggregates(
-            {
-                game: settings.normalised(game, _sample(each, step, by_episode))
-                for game, each in curves.items()
-            },
+            {game: scale(game, _sample(each, step, by_episode)) for game, each in curves.items()},
             resampled="episodes" if by_episode else "runs",
             resamples=min(settings.resamples, CURVE_RESAMPLES),
             seed=settings.seed,
@@ -111,7 +111,7 @@ def robustness(agents: Agents, scores: list[dict[str, Any]]) -> list[dict[str, A
         texts = {run: {k: value_text(v) for k, v in values[run].items()} for run in runs}
         keys = dict.fromkeys(key for run in runs for key in texts[run])
         varying = [key for key in keys if len({texts[run].get(key) for run in runs}) > 1]
-        rules = {*(runs[0].protocol or ()), "epsilon", "temperature"} - {"name", "episodes"}
+        rules = {*(runs[0].protocol or ()), "epsilon", "temperature"} - {"name", "episodes", "id"}
         for rule in (key for key in varying if key in rules):
             series: dict[str, list[dict[str, Any]]] = {}
             for run in (r for r in runs if texts[r].get(rule, NOT_RECORDED) != NOT_RECORDED):

@@ -1,5 +1,6 @@
 """Read a Stable-Baselines3 run: `evaluations.npz`, `*monitor.csv`, and the settings beside them."""
 
+import contextlib
 import io
 import json
 import re
@@ -12,10 +13,11 @@ import pandas as pd
 from jaxrl import files
 from jaxrl.atari.protocol import PROTOCOLS
 from jaxrl.errors import InputError, require
+from jaxrl.importers import monitor_evidence, sb3_file, torch_file
 from jaxrl.importers.zoo_settings import ZooSettings, find_settings
 from jaxrl.media.words import clean_name, counted, listing
 from jaxrl.report import spreadsheet
-from jaxrl.report.games import atari_game, game_in_names
+from jaxrl.report.games import atari_game, atari_version, game_in_names
 from jaxrl.report.runs import MAX_SCORE, NOT_RECORDED, Curve
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.tidy import LAST_EPISODES, Reading, tidy
@@ -47,10 +49,11 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
     named = [zoo.args.get("env"), *(header.get("env_id") for header, _ in monitors)]
     env = next((each for each in named if isinstance(each, str) and each not in ("", "None")), "")
     if env:
-        game, phrase = atari_game(env) or clean_name(env), "the game is named in its files"
+        game, version = atari_game(env) or clean_name(env), atari_version(env)
+        phrase = "the game is named in its files"
     else:
-        game, phrase = game_in_names(parts, settings.game)
-        env = ["", *re.findall(r"[A-Za-z]+-v\d+", " ".join(parts[-3:]))][-1]
+        game, version, phrase = game_in_names(parts, settings.game)
+        env = f"-{version}"
 
     algorithm = clean_name(str(zoo.args.get("algo") or ""))
     in_path = algorithm.lower() in "/".join(parts[-2:]).lower()
@@ -61,7 +64,9 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
         "planned_steps": zoo.planned_steps,
     }
     logs = [log for _, log in monitors if len(log)]
-    skip = _wrapper_skip(zoo) if zoo.config else (4 if "NoFrameskip" in env else 1)
+    if facts["protocol"] and "ram" not in version:
+        version = ""  # The rules say all that it does.
+    skip = _wrapper_skip(zoo) if zoo.config else _likely_skip(folder, env, game) if logs else 1
     played = _training_curve(logs, zoo.config.get("n_envs"), skip) if logs else None
 
     if not (folder / name).is_file():
@@ -69,10 +74,9 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
             raise InputError("it has no evaluations, and its monitor files list no episodes")
         count = counted(min(len(played.rows), LAST_EPISODES), "training episode")
         facts["warnings"] = (f"it has no {EVALUATIONS}, so its score is that of its last {count}",)
-        facts["protocol"] = (facts["protocol"] or {}) | {"episodes": "training"}
-        episode = np.arange(len(played.rows))
+        steps, episode = played.steps, np.arange(len(played.rows))
         return Reading(
-            points=tidy(game=game, step=played.steps, episode=episode, score=played.rows),
+            points=tidy(game=game, version=version, step=steps, episode=episode, score=played.rows),
             place=str(folder),
             read_as=f"Stable-Baselines3's monitor files, score in 'r'; {phrase}; a run's score is "
             f"the mean of its last {LAST_EPISODES} training episodes",
@@ -91,7 +95,7 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
         )
     step, episode = np.repeat(steps, results.shape[1]), np.arange(results.size)
     return Reading(
-        points=tidy(game=game, step=step, episode=episode, score=results.ravel()),
+        points=tidy(game=game, version=version, step=step, episode=episode, score=results.ravel()),
         place=str(folder),
         read_as=f"Stable-Baselines3's evaluations; {phrase}; a run's score is the mean of its "
         f"last {counted(settings.last, 'evaluation')}",
@@ -99,6 +103,25 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
         lengths=lengths.ravel(),
         facts=facts | {"curves": (played,) if played else ()},
     )
+
+
+def _likely_skip(folder: Path, env: str, game: str) -> int:
+    """How many of a monitor's steps make one of the agent's, where no settings say.
+
+    `make_atari_env` puts its monitor beneath the wrapper's skip, whatever the id. A model in the
+    folder may show that Gymnasium's wrappers were used, whose monitor lies above it.
+    """
+    if not atari_game(game) or "ram" in env or not re.search(r"-v\d", env):
+        return 1
+    for path in sorted(folder.glob("*.zip"))[-1:] if "NoFrameskip" not in env else ():
+        with contextlib.suppress(ValueError, OSError):
+            members = torch_file.open_zip(torch_file.read_unpacked(path))
+            shown = sb3_file.recognises(members) and monitor_evidence.reading(
+                sb3_file.Sb3File(members), folder, game
+            )
+            if shown == "gymnasium_wrappers":
+                return 1
+    return 4
 
 
 def _wrapper_skip(zoo: ZooSettings) -> int:

@@ -1,4 +1,4 @@
-"""Published reference scores for Atari, and the scales built on them. Games are ROM ids."""
+"""Published reference scores, and the scales built on them. Atari's games are ROM ids."""
 
 import csv
 import functools
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxrl.errors import require, unknown
 
+TABLES = Path(__file__).parent / "tables"
 SUITES = ("atari-57", "atari-100k", "atari-5")  # The benchmarks that `suite_games` knows.
 
 _ATARI_100K = (
@@ -20,20 +21,20 @@ _ATARI_100K = (
 )
 
 
-def _rows(table: str) -> list[dict[str, str]]:
-    text = (Path(__file__).parent / "tables" / f"{table}.csv").read_text(encoding="utf-8")
+def table_rows(table: str) -> list[dict[str, str]]:
+    text = (TABLES / f"{table}.csv").read_text(encoding="utf-8")
     return list(csv.DictReader(line for line in text.splitlines() if not line.startswith("#")))
 
 
 @functools.cache
 def _column(table: str, name: str) -> dict[str, float]:
-    return {row["game"]: float(row[name]) for row in _rows(table)}
+    return {row["game"]: float(row[name]) for row in table_rows(table)}
 
 
 @functools.cache
 def _subsets() -> dict[str, dict[str, float]]:
     subsets: dict[str, dict[str, float]] = {}
-    for row in _rows("subsets"):
+    for row in table_rows("subsets"):
         subsets.setdefault(row["subset"], {})[row["game"]] = float(row["weight"])
     return subsets
 
@@ -60,6 +61,20 @@ def random_and_human(game: str) -> tuple[float, float] | None:
     return (_column("human", "random")[game], humans[game]) if game in humans else None
 
 
+def random_and_record(game: str) -> tuple[float, float] | None:
+    """The published score of random play and the world record, if the game has them."""
+    records = _column("records", "record")
+    return (_column("human", "random")[game], records[game]) if game in records else None
+
+
+def procgen_bounds(game: str, difficulty: str) -> tuple[float, float] | None:
+    """What Procgen's paper takes as 0 and 1 on a game, such as `coinrun`, if `easy` or `hard`."""
+    if difficulty not in ("easy", "hard"):
+        return None
+    low, high = (_column("procgen", f"{difficulty}_{end}") for end in ("low", "high"))
+    return (low[game], high[game]) if game in low else None
+
+
 def human_normalised(game: str, score: ArrayLike) -> Any:
     """(score − random) / (human − random), so that 1 is the human tester.
 
@@ -74,7 +89,7 @@ def human_normalised(game: str, score: ArrayLike) -> Any:
         >>> human_normalised("pong", 14.6)
         1.0
     """
-    return _normalised(game, score, _column("human", "human"))
+    return normalised(score, random_and_human(game))
 
 
 def record_normalised(game: str, score: ArrayLike) -> Any:
@@ -87,14 +102,15 @@ def record_normalised(game: str, score: ArrayLike) -> Any:
     Returns:
         A float or an array like `score`, or None if the game has no reference score.
     """
-    return _normalised(game, score, _column("records", "record"))
+    return normalised(score, random_and_record(game))
 
 
-def _normalised(game: str, score: ArrayLike, top: Mapping[str, float]) -> Any:
-    if game not in top:
+def normalised(score: ArrayLike, ends: tuple[float, float] | None) -> Any:
+    """Scores on the scale whose 0 and 1 are `ends`, or None if there are none."""
+    if ends is None:
         return None
-    random = _column("human", "random")[game]
-    scaled = (np.asarray(score, dtype=float) - random) / (top[game] - random)
+    low, high = ends
+    scaled = (np.asarray(score, dtype=float) - low) / (high - low)
     return scaled if scaled.ndim else float(scaled)
 
 

@@ -13,8 +13,9 @@ import pandas as pd
 from jaxrl import files
 from jaxrl.errors import InputError, require
 from jaxrl.media.words import clean_name
-from jaxrl.report import headings
+from jaxrl.report import headings, tags
 from jaxrl.report.analysis import FORMAT
+from jaxrl.report.containers import cell_text
 from jaxrl.report.games import atari_game, game_in_names
 from jaxrl.report.logs import file_origin
 from jaxrl.report.score_table import game_ids, read_scores
@@ -58,12 +59,12 @@ def read_json_scores(
     if _is_list_of(value, dict) and value[0].keys() == {"Iteration", "Value", "Agent"}:
         return [_dopamine(value, path, settings)], []
     sheet = _sheet(_columns(value, settings))
-    readings = read_scores(sheet, path, settings, "JSON")
+    reading = read_scores(sheet, path, settings, "JSON")
     if isinstance(value, dict) and sheet.headings[0] not in value:  # We made that column up.
-        text = re.sub(r"(\w+) in '\1'", r"a key for each \1", readings[0].read_as, count=1)
+        text = re.sub(r"(\w+) in '\1'", r"a key for each \1", reading.read_as, count=1)
         text = text.replace("run in 'run', score in 'score'", "and a score for each run")
-        readings = [dataclasses.replace(readings[0], read_as=text.replace("a column", "a key"))]
-    return readings, sheet.headings
+        reading = dataclasses.replace(reading, read_as=text.replace("a column", "a key"))
+    return [reading], sheet.headings
 
 
 def _parse(text: str) -> Any:
@@ -101,7 +102,7 @@ def _columns(value: Any, settings: ReportSettings) -> dict[str, list[Any]]:
         require(all(isinstance(row[0], float) and row[0] > 1e9 for row in value), _SHAPES)
         return {"Step": [row[1] for row in value], "Value": [row[2] for row in value]}
     require(isinstance(value, dict) and value, _SHAPES)
-    if any(map(headings.is_score, value)) and any(map(headings.role, value)):
+    if any(map(tags.is_score, value)) and any(map(headings.role, value)):
         columns = {
             k: list(v.values()) if isinstance(v, dict) else _listed(v) for k, v in value.items()
         }
@@ -139,42 +140,42 @@ def _check_size(rows: int, columns: int) -> None:
 
 
 def _sheet(columns: dict[str, list[Any]]) -> Sheet:
-    def text(value: Any) -> str:
-        if isinstance(value, float):  # A fourth decimal, or 1.234 could be taken for thousands.
-            digits = repr(value)
-            return digits + "0" if digits[-4:-3] == "." else digits
-        return "" if value is None else str(value).strip()
-
-    cells = np.array([list(map(text, column)) for column in columns.values()], object).T
+    cells = np.array([list(map(cell_text, column)) for column in columns.values()], object).T
     require(cells.size, "it holds no scores")
     return Sheet([name.strip() for name in columns], cells, np.zeros(len(cells), int))
 
 
 def _dopamine(records: list[dict], path: Path, settings: ReportSettings) -> Reading:
-    """Dopamine's records have no run. A new one begins where `Iteration` returns to its start."""
+    """Dopamine's records have no run, so the nth record of an iteration is the nth run's."""
     table = pd.DataFrame(records, columns=["Iteration", "Value", "Agent"])
     for name in ("Iteration", "Value"):
         require(table[name].dtype.kind in "if", f"some record's {name!r} is not a number")
     steps, (codes, agents) = table["Iteration"], pd.factorize(table["Agent"].astype(str))
-    begins = ~(steps.groupby(codes).diff() > 0)
-    require(
-        (steps[begins] <= steps.min() + 1).all(),
-        "its runs cannot be told apart: `Iteration` does not count up from its start in each",
-    )
+    alike = steps.groupby([codes, steps])
+    runs = alike.cumcount()
+    if (alike.size().groupby(level=0).nunique() > 1).any():
+        # Some runs are shorter, so only their order can say which those are.
+        begins = ~(steps.groupby(codes).diff() > 0)
+        runs = begins.groupby(codes).cumsum()
+        require(
+            (steps[begins] <= steps.min() + 1).all(),
+            "its runs cannot be told apart: they differ in length, and are not listed one by one",
+        )
     origin = file_origin(path)
-    game, phrase = game_in_names(origin, settings.game)
+    game, version, phrase = game_in_names(origin, settings.game)
     points = tidy(
         agent=np.array(list(map(clean_name, agents)), object)[codes],
         game=game,
-        run=begins.groupby(codes).cumsum(),
+        version=version,
+        run=runs,
         step=steps.astype(float),
         score=table["Value"],
     )
     return Reading(
         points=points.dropna(subset=["score"]),
         place=str(path),
-        read_as="Dopamine's JSON with agent in 'Agent', score in 'Value', and a new run where "
-        f"'Iteration' starts again; {phrase}; the last iteration gives a run's score",
+        read_as="Dopamine's JSON with agent in 'Agent', score in 'Value', and a record of each "
+        f"'Iteration' for each run; {phrase}; the last iteration gives a run's score",
         unit="Dopamine iterations",
         facts={"origin": origin},
     )
