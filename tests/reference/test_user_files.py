@@ -48,10 +48,9 @@ def test_first_words_are_all_in_the_aggregates():
     assert [len(a["games"]) for a in summarise("scores/first_words.csv")["agents"]] == [9, 9]
 
 
-def test_only_the_log_of_clipped_lives_is_warned_of():
-    for name in ("outer_monitor", "runs", "wandb_export_chart.csv", "dqn_breakout"):
-        warnings = " ".join(summarise(f"logs/{name}")["warnings"])
-        assert ("clipped rewards of single lives" in warnings) == (name == "outer_monitor")
+def test_the_log_of_clipped_lives_is_refused():
+    with pytest.raises(ValueError, match="clipped rewards of single lives"):
+        summarise("logs/outer_monitor")
 
 
 @pytest.mark.parametrize(

@@ -133,11 +133,12 @@ def test_scales(tmp_path, normalise, mean):
 
 def test_atari5_estimate_comes_with_its_five_games(tmp_path):
     scores = {game: np.array([9000, 11_000]) for game in stats.suite_games("atari-5")}
+    scores["double_dunk"] = np.array([9, 11])
     rows = "".join(f"{game},{a},{b}\n" for game, (a, b) in scores.items())
 
     (agent,) = summarise(table(tmp_path, "game,seed1,seed2\n" + rows))["agents"]
 
-    want = stats.atari5_estimate(dict.fromkeys(scores, 10_000))
+    want = stats.atari5_estimate({game: runs.mean() for game, runs in scores.items()})
     assert agent["name"] == "scores" and agent["atari5_estimate"]["value"] == pytest.approx(want)
     assert agent["atari5_estimate"]["ci95"][0] < want < agent["atari5_estimate"]["ci95"][1]
 

@@ -110,7 +110,7 @@ def test_runs_that_crashed_are_left_out_of_a_table_of_runs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("game", "scores", "length", "warned"),
+    ("game", "scores", "length", "refused"),
     [
         ("Seaquest", [0, 1, 2, 1], 150, True),
         ("Breakout", [0, 1, 0, 2], 30, True),
@@ -119,10 +119,14 @@ def test_runs_that_crashed_are_left_out_of_a_table_of_runs(tmp_path):
         ("Breakout", [0, 1, 0, 2], 170, False),
     ],
 )
-def test_clipped_rewards_of_single_lives_are_warned_of(tmp_path, game, scores, length, warned):
+def test_clipped_rewards_of_single_lives_are_refused(tmp_path, game, scores, length, refused):
     rows = "".join(f"{score},{length},1\n" for score in scores)
     (tmp_path / "monitor.csv").write_text(f'#{{"env_id": "ALE/{game}-v5"}}\nr,l,t\n{rows}')
-    assert ("clipped" in " ".join(read_runs(tmp_path)[0][0].warnings)) == warned
+    if refused:
+        with pytest.raises(ValueError, match="clipped rewards of single lives"):
+            make_report(tmp_path)
+    summary = make_report(tmp_path, check_scores=not refused, resamples=100).summary
+    assert summary["scores"][0]["mean"] == np.mean(scores)
 
 
 @pytest.mark.parametrize(
@@ -151,7 +155,7 @@ def test_published_json(tmp_path, content, want):
     [
         ('{"Pong": [1], "Pong": [2]}', "gives 'Pong' twice"),
         ('{"Pong": [1, true]}', "'True' is not a number"),
-        ('{"Pong": [[1, 2]]}', "none of its columns holds scores"),
+        ('{"Pong": [[1, 2]]}', r"'\[1, 2\]' is not a number"),
         ('{"Pong": [1', "not valid JSON"),
         ("[1, 2]", "its JSON is not"),
         ('[{"task": "pong", "xs": [1], "ys": []}]', "as many numbers in xs as in ys"),

@@ -114,20 +114,6 @@ def test_the_score_is_told_from_the_figures_around_it(read, text):
     assert triples(read(text)[0]) == [("", "pong", 20)]
 
 
-@pytest.mark.parametrize(
-    ("text", "warned"),
-    [("pong,21", False), ("pong,115", True), ('qbert,"120,190,180"', True), ("qbert,1e6", False)],
-)
-def test_a_score_that_the_game_cannot_give_is_warned_of(read, text, warned):
-    assert bool(read(f"game,score\n{text}", decimal="point")[1]) == warned
-
-
-def test_a_column_that_sorts_runs_into_groups_is_warned_of(read):
-    _, warnings = read("game,run,net,score\npong,1,a,2\npong,2,a,3\npong,3,b,2\npong,4,b,3")
-    assert "runs that differ in 'net' were pooled" in warnings[0]
-    assert not read("game,run,net,score\npong,1,a,2\npong,2,b,3")[1]
-
-
 def test_a_column_of_settings_can_name_the_agents_of_a_wide_table(read):
     runs, _ = read("game,mode,A,B\npong,0,1,2\npong,1,3,4", columns=("agent=mode",))
     assert {run.agent: run.score for run in runs} == {"0 A": 1, "0 B": 2, "1 A": 3, "1 B": 4}
@@ -176,7 +162,7 @@ def test_the_decimal_mark_can_be_given(read, decimal, score):
         ("game,score\npong,1e999", "beyond"),
         ("game,run,score\npong,1,2\nPong,1,3", "lines 2 and 3"),
         ("game,lr,score\npong,1,2\npong,2,3", "differ in 'lr'"),
-        ("game,net,score\npong,a,2\npong,b,3", "may differ in net"),
+        ("game,net,score\npong,a,2\npong,b,3", "differ in 'net'"),
         ("game,mode,A,B\npong,0,1,2\npong,1,3,4", "differ in 'mode'"),
         ("model,algo,game,seed,score\na,A,pong,1,2\nb,A,pong,2,3", "differ in 'model'"),
         ("game,n_timesteps,mean,std\npong,100000,-21,0\npong,200000,20,1", "step=n_timesteps"),
@@ -187,7 +173,7 @@ def test_the_decimal_mark_can_be_given(read, decimal, score):
         ("game,total_reward,mean_reward\npong,20,0.01", "could hold the scores"),
         ("game,A HNS,B HNS\npong,1.1,0.9", "--normalise none"),
         ("game,score (x1000)\nqbert,8.5", "is scaled"),
-        ("game,A,Anzahl\npong,1,5\nqbert,2,5\nalien,3,5", "'Anzahl' is the same for every game"),
+        ("game,A,Anzahl\npong,1,5\nqbert,2,5\nalien,3,5", "'Anzahl' does not vary from game to game"),
         ("game,episode,reward,loss\npong,1,-21,1\npong,2,20,0.5", "as in training"),
         ("agent,game,score\nA,pong,2\n,qbert,3", "line 3 has no agent"),
         ("game,score\npong,1\nPPO\npong,2", "line 3 has only 'PPO'"),
