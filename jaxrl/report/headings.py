@@ -49,7 +49,7 @@ _FILLERS |= _set(
     "sample game wall clock gpu cpu s h m human normalised normalized played seen cost"
 )
 _ALONE = re.compile(
-    r"no\.?|id|index|rank|year|date|unnamed: \d+|best|worst|peak|(best|peak)[ _]\w*(score|return)"
+    r"no\.?|id|index|rank|year|date|unnamed: \d+|best|worst|peak|(best|peak)[ _]\w*(score|return|reward)"
     r"|((human|capped)[ _-])?normali[sz]ed([ _]score|[ _]return)?|(.*[\W_])?(notes?|comments?)"
     r"|(abs(olute)?|rel(ative)?|%)?[. _]*(diff(erence)?|delta|Δ|improvement|gain|ratio|speed-?up)"
     r"([ _]?\(?%\)?| (over|vs\.?|to) .*)?|p[-_ ]?value|(#|n|num)?[ _]?actions"

@@ -155,10 +155,11 @@ def _dopamine(records: list[dict], path: Path, settings: ReportSettings) -> Read
     runs = alike.cumcount()
     if (alike.size().groupby(level=0).nunique() > 1).any():
         # Some runs are shorter, so only their order can say which those are.
-        begins = ~(steps.groupby(codes).diff() > 0)
+        rises = steps.groupby(codes).diff()
+        begins = ~(rises > 0)
         runs = begins.groupby(codes).cumsum()
         require(
-            (steps[begins] <= steps.min() + 1).all(),
+            (steps[begins] <= steps.min() + 1).all() and not (rises == 0).any(),
             "its runs cannot be told apart: they differ in length, and are not listed one by one",
         )
     origin = file_origin(path)

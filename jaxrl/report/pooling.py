@@ -15,7 +15,7 @@ from jaxrl.report.spreadsheet import Sheet
 from jaxrl.report.tidy import rows_of_each
 
 _UNFINISHED = ("crashed", "failed", "killed", "running", "preempted", "error", "aborted", "pending")
-_TIMES = re.compile(r"(?i)creat|updat|start|finish|date|time(?!_?step)|(?<![a-z])day")
+_TIMES = ("created", "updated", "started", "finished", "at", "date", "day", "time", "timestamp")
 _IDENTIFIERS = ("name", "id", "uuid", "pid", "index", "no")
 
 
@@ -23,7 +23,7 @@ def unfinished(sheet: Sheet) -> np.ndarray:  # [rows] bool
     """The rows of runs that did not finish. Trackers list them with the last score they logged."""
     found = np.zeros(len(sheet.cells), bool)
     for column, heading in enumerate(sheet.headings):
-        if headings.words(heading)[-1:] in (("state",), ("status",)):
+        if _last_word(heading) in ("state", "status"):
             found |= pd.Series(sheet.cells[:, column]).str.lower().isin(_UNFINISHED).to_numpy()
     return found
 
@@ -77,7 +77,12 @@ def _may_be_setting(column: int, sheet: Sheet, layout: Layout) -> bool:
         return kind in ("setting", None)
     is_seed = (headings.role(heading) or "-")[0] == "run" or "seed" in headings.words(heading)
     is_measured = tags.is_score(heading) or headings.is_measured(heading)
-    return bool(heading) and not (is_seed or is_measured or _TIMES.search(heading))
+    is_time = _last_word(heading) in _TIMES
+    return bool(heading) and not (is_seed or is_measured or is_time)
+
+
+def _last_word(heading: str) -> str:
+    return "".join(headings.words(heading)[-1:])
 
 
 def _sets_apart(heading: str, runs: pd.DataFrame) -> bool:
@@ -85,7 +90,7 @@ def _sets_apart(heading: str, runs: pd.DataFrame) -> bool:
     runs = runs[runs.groupby("cell")["text"].transform("nunique") > 1]
     present = runs[~runs["text"].isin(MISSING)]
     if len(runs) and not present.duplicated(["cell", "text"]).any():
-        if "".join(headings.words(heading)[-1:]) in _IDENTIFIERS and not _is_role(heading):
+        if _last_word(heading) in _IDENTIFIERS and not _is_role(heading):
             return False
         # Nobody types such numbers: each run has its own, and most have four digits or more.
         digits = present["text"].str.replace(r"[eE].*|\D", "", regex=True).str.strip("0").str.len()

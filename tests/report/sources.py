@@ -6,6 +6,7 @@ import hashlib
 
 import numpy as np
 import yaml
+from tensorboardX import SummaryWriter
 
 from jaxrl import files
 from jaxrl.atari import PROTOCOLS
@@ -34,6 +35,15 @@ def write_result(
     episodes = [{"index": i, "score": score, "length": 9} for i, score in enumerate(scores)]
     summary = {"format": 2, "episodes": episodes, "warnings": [], "agent": {"source": checkpoint}}
     files.write_json(folder / "summary.json", summary | dict(extra))
+    return folder
+
+
+def write_events(folder, tags, **options):
+    """`tags` maps each tag to its values by step."""
+    with SummaryWriter(str(folder), **options) as writer:
+        for tag, values in tags.items():
+            for step, value in values.items():
+                writer.add_scalar(tag, value, step)
     return folder
 
 

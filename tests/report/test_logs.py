@@ -2,24 +2,15 @@
 
 import gzip
 import json
+import random
 
 import numpy as np
 import pytest
-from tensorboardX import SummaryWriter
 
 from jaxrl.report import make_report, spreadsheet
-from tests.report.sources import read_runs
+from tests.report.sources import read_runs, write_events
 
 TAG = "charts/episodic_return"
-
-
-def write_events(folder, tags, **options):
-    """`tags` maps each tag to its values by step."""
-    with SummaryWriter(str(folder), **options) as writer:
-        for tag, values in tags.items():
-            for step, value in values.items():
-                writer.add_scalar(tag, value, step)
-    return folder
 
 
 def test_a_log_of_episodes_is_scored_on_its_last_hundred(tmp_path):
@@ -173,3 +164,51 @@ def test_compressed_input_is_not_unpacked_past_the_limit(tmp_path, monkeypatch):
     (tmp_path / "a.json.gz").write_bytes(gzip.compress(b" " * 2**22)[:-9])
     with pytest.raises(ValueError, match="larger than 1 MiB"):
         read_runs(tmp_path / "a.json.gz")
+
+
+def test_an_evaluation_after_training_is_scored_on_all_its_episodes(tmp_path):
+    curve, episodes = {500_000: 4, 1_000_000: 350}, dict(enumerate([400, 410, 30]))
+    write_events(tmp_path, {"charts/avg_episodic_return": curve, "eval/episodic_return": episodes})
+    (tmp_path / "run-a-tag-eval_episodic_return.csv").write_text("Step,Value\n0,400\n1,410\n2,30")
+
+    summary = make_report(tmp_path, game="Breakout", resamples=100).summary
+
+    assert [(row["mean"], row["episodes"]) for row in summary["scores"]] == [(280, 3)]
+    assert summary["curves"][0]["scores"][-1]["step"] == 1_000_000
+    assert read_runs(next(tmp_path.glob("*.csv")), game="Breakout")[0][0].score == 280
+
+
+@pytest.mark.parametrize("tag", ["reward/reward", "train/returns_stat/mean"])
+def test_a_tag_that_is_clipped_on_atari_is_a_score_only_elsewhere(tmp_path, tag):
+    write_events(tmp_path, {tag: {1000: 61}})
+    with pytest.raises(ValueError, match="clipped rewards"):
+        make_report(tmp_path, game="Breakout")
+    assert make_report(tmp_path, game="Hopper-v5").summary["scores"][0]["mean"] == 61
+
+
+@pytest.mark.parametrize(("name", "spread"), [("exp_name: ppo", 0), ("ppo", 5)])
+def test_the_means_in_a_chart_are_not_episodes(tmp_path, name, spread):
+    header = ",".join(["global_step", *(f"{name} - {TAG}{end}" for end in ("", "__MIN", "__MAX"))])
+    rows = "".join(
+        f"{1000 * i},{10 * i},{10 * i - spread},{10 * i + spread}\n" for i in range(1, 21)
+    )
+    (tmp_path / "breakout.csv").write_text(f"{header}\n{rows}")
+
+    (row,) = make_report(tmp_path / "breakout.csv").summary["scores"]
+
+    assert (row["agent"], row["mean"], row["episodes"], row["ci95"]) == ("ppo", 190, None, None)
+
+
+def test_dopamines_records_may_come_in_any_order(tmp_path):
+    records = [
+        {"Iteration": i, "Value": 5 * i + run, "Agent": "A"} for run in (0, 1) for i in range(4)
+    ]
+    path = tmp_path / "pong.json"
+    for seed in range(5):
+        path.write_text(json.dumps(random.Random(seed).sample(records, 8)))
+        assert sorted(run.score for run in read_runs(path)[0]) == [15, 16]
+    path.write_text(json.dumps(records[:2] + records[4:]))
+    assert sorted(run.score for run in read_runs(path)[0]) == [5, 16]
+    path.write_text(json.dumps(sorted(records[:2] + records[4:], key=lambda r: r["Iteration"])))
+    with pytest.raises(ValueError, match="cannot be told apart"):
+        read_runs(path)

@@ -1,11 +1,13 @@
 import contextlib
+import io
 
 import hypothesis
 import numpy as np
+import openpyxl
 import pytest
 from hypothesis import strategies as st
 
-from jaxrl.report import games, numbers, score_table, spreadsheet
+from jaxrl.report import containers, games, numbers, score_table, spreadsheet
 from tests.report.sources import read_runs
 
 LONG = "agent,game,run,score\nDQN,pong,1,-20.5\nDQN,ms_pacman,1,2311.5\nPPÖ,pong,1,21\n"
@@ -90,6 +92,38 @@ def test_other_layouts_and_spellings(read, text):
     assert triples(read(text)[0]) == WANT
 
 
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_a_workbook_gives_the_sheet_that_holds_scores(read, monkeypatch):
+    rows = [["Results"], [], [None, "Game", "DQN", "PPÖ"], [None, "Pong", -20.5, 21]]
+    rows += [[None, "Ms. Pac-Man", "2311.5", 1234]]
+    assert triples(read(workbook(notes=[["Ask", "me"]], scores=rows))[0]) == WANT
+    two = workbook(a=rows, b=[["game", "A"], ["pong", 1.234]])
+    with pytest.raises(ValueError, match=r"2 \('a'\), 3 \('b'\) all hold scores"):
+        read(two)
+    assert triples(read(two, table=3)[0]) == [("A", "pong", 1.234)]
+    for limit in ("_MAX_WORKBOOK_CELLS", "_MAX_WORKBOOK_BYTES"):
+        monkeypatch.setattr(containers, limit, 7)
+        with pytest.raises(ValueError, match="more than 7 cells" if "CELLS" in limit else "larger"):
+            read(two)
+
+
+@pytest.mark.parametrize(
+    "text", ["1,1000,3\n2,2000,4.5", "My run\n\n1;1000;3\n2;2000;4,5", "1 1000 3\n2 2000 4.5"]
+)
+def test_a_log_with_no_header_is_read_by_the_numbers_of_its_columns(read, text):
+    (run,), _ = read(text, columns=("step=2", "score=3"), game="Pong")
+    assert (run.curves[0].steps.tolist(), run.curves[0].scores.tolist()) == ([1000, 2000], [3, 4.5])
+
+
 def test_steps_make_a_curve_and_the_last_step_gives_the_score(read):
     rows = "pong,2e6,0,5\npong,2e6,1,7\npong,1e6,0,1\npong,1e6,1,2\n"
     (run,), _ = read("game,step,episode,return\n" + rows)
@@ -108,6 +142,7 @@ def test_steps_make_a_curve_and_the_last_step_gives_the_score(read):
         "game,checkpoint,score\npong,100000,-21\npong,200000,20",
         "game,ckpt_100,ckpt_200\npong,-21,20",
         "game,checkpoint,score\npong,model.zip,20",
+        "task,best reward,time cost\npong,20,5~6h (80 epochs)",
     ],
 )
 def test_the_score_is_told_from_the_figures_around_it(read, text):
@@ -173,7 +208,10 @@ def test_the_decimal_mark_can_be_given(read, decimal, score):
         ("game,total_reward,mean_reward\npong,20,0.01", "could hold the scores"),
         ("game,A HNS,B HNS\npong,1.1,0.9", "--normalise none"),
         ("game,score (x1000)\nqbert,8.5", "is scaled"),
-        ("game,A,Anzahl\npong,1,5\nqbert,2,5\nalien,3,5", "'Anzahl' does not vary from game to game"),
+        (
+            "game,A,Anzahl\npong,1,5\nqbert,2,5\nalien,3,5",
+            "'Anzahl' does not vary from game to game",
+        ),
         ("game,episode,reward,loss\npong,1,-21,1\npong,2,20,0.5", "as in training"),
         ("agent,game,score\nA,pong,2\n,qbert,3", "line 3 has no agent"),
         ("game,score\npong,1\nPPO\npong,2", "line 3 has only 'PPO'"),

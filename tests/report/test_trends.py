@@ -160,3 +160,17 @@ def test_protocols_that_differ_in_several_rules_show_no_one_rule(tmp_path):
     for protocol in ("dqn_zoo", "dopamine"):
         write_result(tmp_path / protocol, [1], checkpoint="/a.zip", protocol=protocol)
     assert summarise(tmp_path)["robustness"] == []
+
+
+def test_figures_keep_intervals_within_the_game_and_histograms_apart(tmp_path):
+    for name in "ab":
+        for step in (10_000, 20_000):
+            write_result(tmp_path / f"{name}{step}", [21, 21, 5], checkpoint=f"/{name}/{step}.zip")
+    report = make_report(tmp_path, resamples=100)
+
+    plots = {plot.key: plot.figure.axes[0] for plot in make_plots(report.summary, report._agents)}
+
+    assert report.summary["scores"][0]["ci95"][1] > 30
+    assert plots["curves"].dataLim.ymax == 21
+    upper, _, lower, _ = (patch.get_data() for patch in plots["histograms"].patches)
+    assert lower.values.max() < upper.baseline
