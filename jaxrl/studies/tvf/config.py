@@ -59,6 +59,7 @@ class LateRewardDesign(ScoreDesign):
         "tvf": _FAR_SIGHTED,
     }
 
+    steps: int = setting(750_000, "Steps that train each agent.", least=1, most=10**12)
     samples: int = setting(16, "Games to score each agent on.", least=1, most=10**6)
 
 
