@@ -18,7 +18,10 @@ if TYPE_CHECKING:
 BACKENDS = ("auto", "native", "ale", "envpool", "mujoco", "gymnasium")
 _VIDEOS = (".mp4", ".gif", ".webm", ".mkv", ".mov", ".avi")
 _DOCUMENTS = (".json", ".csv", ".txt", ".html", ".png", ".pdf")
-_BUILT_IN = ("random", "demo-pong", "demo-breakout", "tvf-breakout", "ppo-hopper")
+_BUILT_IN = (
+    *("random", "demo-pong", "demo-breakout", "tvf-breakout", "tvf-boxing"),
+    *("ppo-breakout", "ppo-hopper"),
+)
 _AGENTS = (".safetensors", ".zip", ".pt", ".pth", ".tar", ".onnx", ".cleanrl_model")
 
 

@@ -43,13 +43,11 @@ def run(output: files.PathLike, design: RediscountDesign, *, progress: bool = Fa
     """Grow the multiverse, fit each seed's values, and judge them. Calling again resumes."""
     policy = load_agent(design.agent)
     meaning = policy.value_meaning
+    is_ours = "statistics" in policy.params
     require(
-        meaning
-        and not meaning.life_ends_sum
-        and max(meaning.horizons, default=0) >= policy.env.max_steps
-        and "statistics" in policy.params,
-        f"{design.agent} is not an agent of `jaxrl train` whose heads reach the end of the game; "
-        "tvf-breakout and tvf-boxing are",
+        is_ours and meaning and meaning.head_gamma == 1 and not meaning.life_ends_sum,
+        f"{design.agent} is not an agent of `jaxrl train` whose heads reach the end of the game "
+        "undiscounted; tvf-breakout and tvf-boxing are",
     )
     with design.claim(output, "rediscounting") as folder:
         truth = _grow(policy, design, folder / "games", progress)
@@ -106,6 +104,11 @@ def _grow(policy: Agent, design: RediscountDesign, folder: Path, progress: bool)
         progress=progress,
     ).result
     assert policy.value_meaning
+    longest = max(row.length for row in result.parts.scores.episodes)
+    require(
+        longest < max(policy.value_meaning.horizons),
+        f"a game of {design.agent} lasted {longest:,} steps, which is beyond its longest head",
+    )
     episodes, observations, sums = [], [], []
     for index in range(design.samples):
         futures = audited_futures(result, index)
