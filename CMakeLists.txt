@@ -75,7 +75,7 @@ if(JAXRL_STRICT)
 endif()
 if(JAXRL_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-  target_compile_options(settings INTERFACE -O2 -g1 -fno-omit-frame-pointer ${sanitizers})
+  target_compile_options(settings INTERFACE -O1 -g1 -fno-omit-frame-pointer ${sanitizers})
   target_link_options(settings INTERFACE ${sanitizers})
 else()
   target_compile_options(settings INTERFACE -O3)
@@ -98,6 +98,9 @@ target_link_libraries(portable PUBLIC settings)
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN jaxrl ${bindings})
 target_include_directories(_native SYSTEM PRIVATE "${jaxlib_folder}/include")
 target_link_libraries(_native PRIVATE portable)
+if(JAXRL_SANITIZE)  # The bindings are slow to optimise, and little time is spent in them.
+  set_source_files_properties(${bindings} PROPERTIES COMPILE_OPTIONS -O0)
+endif()
 
 # The linker keeps the first copy that it meets of an inline function. So the wider instruction
 # sets come last, in order, and no shared function holds an instruction that its caller lacks.

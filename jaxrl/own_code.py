@@ -51,7 +51,7 @@ def _execute(path: Path) -> Any:
     spec = importlib.util.spec_from_file_location(f"jaxrl_user_{path.stem.replace('.', '_')}", path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    cloudpickle.register_pickle_by_value(module)  # Workers cannot import it by this name.
+    cloudpickle.register_pickle_by_value(module)  # Other processes cannot import it by name.
     spec.loader.exec_module(module)
     return module
 

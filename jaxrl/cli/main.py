@@ -77,7 +77,7 @@ def run_command(name: str, argv: Sequence[str], *, prog: str) -> int:
             return code
         except (KeyboardInterrupt, Exception) as error:
             _drop_unwritable_output()
-            # A signal may surface as another error: a dead worker, or a failed import.
+            # A signal may surface as another error: a failed import, say.
             if signals or isinstance(error, KeyboardInterrupt):
                 print("Interrupted.", file=sys.stderr)
                 return _SIGNALLED + (signals[0] if signals else signal.SIGINT)

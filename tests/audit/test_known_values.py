@@ -107,7 +107,6 @@ def test_intervals_cover_the_true_bias(engine):
     )
 
 
-@pytest.mark.slow
 def test_a_multiverses_intervals_cover_the_true_bias(engine):
     agent = toys.weather_agent(MIXED, error=SHARED_ERROR)
     targets = list_targets(agent.value_meaning, "heads", (), spreads=True)

@@ -124,6 +124,10 @@ def test_a_run_survives_one_kill_of_each_kind(run, tmp_path):
     kill_and_resume(run, tmp_path, COMMANDS["vote"], kills=3, seed=0)
 
 
+def test_killed_training_resumes_byte_for_byte(run, tmp_path):
+    kill_and_resume(run, tmp_path, COMMANDS["train"], kills=2, seed=0)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", COMMANDS)
 def test_every_long_command_survives_random_kills(run, tmp_path, name):

@@ -9,12 +9,15 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
-TESTS = [
-    ["-m", "", "tests/console/test_fuzz.py"],
-    ["tests/console/test_parity.py", "tests/console/test_rules.py", "tests/test_native.py"],
-    [f"tests/atari/test_{name}.py" for name in ("native_lanes", "native_camera", "environment")],
-    ["tests/rollout/test_reuse.py"],
-]
+SHORT = ["tests/console/test_fuzz.py", "tests/test_native.py"]
+LONG = {
+    "fuzz": ["-m", "", "tests/console/test_fuzz.py"],
+    "console": ["tests/console/test_parity.py", "tests/console/test_rules.py"],
+    "episodes": [
+        f"tests/atari/test_{name}.py" for name in ("native_lanes", "native_camera", "environment")
+    ],
+    "network": ["tests/rollout/test_reuse.py", "tests/training/test_gradients.py"],
+}
 WITH_THIS_BUILD = """
 import importlib.util, sys, pytest
 spec = importlib.util.spec_from_file_location("jaxrl._native", sys.argv[1])
@@ -41,8 +44,13 @@ def extension():
     return path
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("tests", TESTS, ids=["fuzz", "console", "episodes", "network"])
+@pytest.mark.parametrize(
+    "tests",
+    [
+        pytest.param(SHORT, id="short"),
+        *(pytest.param(tests, id=name, marks=pytest.mark.slow) for name, tests in LONG.items()),
+    ],
+)
 def test_nothing_is_reported(extension, tests):
     # The sanitizer must find C++'s runtime already loaded, or it cannot follow exceptions.
     libraries = [run("g++", f"-print-file-name={name}.so") for name in ("libasan", "libstdc++")]
