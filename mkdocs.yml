@@ -37,11 +37,13 @@ plugins:
 nav:
   - index.md
   - building.md
-  - accelerators.md
-  - Scoring: [evaluating.md, running.md, agents.md, own-agents.md, checking.md, gymnasium.md, jax-environments.md, protocols.md, sweeps.md]
-  - Values and failures: [audit.md, video.md, diagnosing.md, comparing.md]
-  - Comparing: [reports.md, statistics.md]
-  - Training: [environment.md, trainers.md, training.md, returns.md, replay-buffers.md]
-  - Data: [data.md, memories.md]
-  - Studies: [findings.md, shift.md, imitation.md, voting.md]
-  - About: [console.md, kernel.md, speed.md, limits.md, formats.md, architecture.md, migrating.md]
+  - Score an agent: [evaluating.md, agents.md, own-agents.md, checking.md, sweeps.md]
+  - Compare with others: [baselines.md, reports.md, logs.md, statistics.md]
+  - Audit its values: [audit.md, video.md, returns.md]
+  - Find its failures: [diagnosing.md, comparing.md]
+  - Choose an environment: [gymnasium.md, jax-environments.md, protocols.md]
+  - Train: [training.md, environment.md, trainers.md, replay-buffers.md]
+  - Run at scale: [running.md, accelerators.md]
+  - Use episodes as data: [data.md, memories.md]
+  - Run a study: [findings.md, shift.md, imitation.md, voting.md]
+  - Reference: [speed.md, limits.md, console.md, kernel.md, formats.md, architecture.md, migrating.md]

@@ -11,13 +11,14 @@ from jaxrl.media.words import counted, listing
 from jaxrl.report import environments
 from jaxrl.report.games import split_version
 from jaxrl.report.grouping import Agents
-from jaxrl.report.protocols import differing_rules, protocol_name
+from jaxrl.report.protocols import differing_rules, value_text
 from jaxrl.report.runs import NOT_RECORDED, STANDARD, Run
 from jaxrl.report.settings import COMPARABLE, ReportSettings
 from jaxrl.settings import to_plain
 from jaxrl.stats.baselines import Baseline, baselines
 
 _NOT_AGENTS = ("human", "random")  # They are the ends of the scale, so `comparable` skips them.
+_ENOUGH = 0.8  # Of the games that the fullest comparable baseline has.
 
 
 class Added(NamedTuple):
@@ -30,8 +31,12 @@ def describe(baseline: Baseline) -> dict[str, Any]:
     """What a report, or the list of baselines, says of one."""
     fields = ("name", "algorithm", "budget", "checkpoint", "episodes", "citation", "source", "note")
     counts = [len(runs) for runs in baseline.scores.values()]
+    base = STANDARD if baseline.control else baseline.protocol
+    changes = [f"{rule} {value_text(value)}" for rule, value in baseline.rules.items()]
+    if changes and not base:
+        changes.append(f"the rest {NOT_RECORDED}")
     return {field: getattr(baseline, field) for field in fields} | {
-        "rules": protocol_name(_protocol(baseline, next(iter(baseline.scores)))),
+        "rules": ", ".join(filter(None, (base, *changes))) or NOT_RECORDED,
         "games": len(counts),
         "runs": [min(counts), max(counts)],
         "papers": baseline.papers,
@@ -142,10 +147,10 @@ def _comparable(ours: list[Run], settings: ReportSettings, warnings: list[str]) 
             + (f" Of the nearest, {hints}. Name one to show it, marked." if hints else "")
         )
     # Aggregates cover the games that all agents share, so one baseline could cut them to a few.
-    few = [name for name, count in matching.items() if 2 * count < max(matching.values())]
+    few = [name for name, count in matching.items() if count < _ENOUGH * max(matching.values())]
     if few:
         warnings.append(
-            f"Left out: {counted(len(few), 'comparable baseline')} with few of these games "
+            f"Left out: {counted(len(few), 'comparable baseline')} with fewer of these games "
             f"({listing(few)}). Name one to show it."
         )
     return [baselines()[name] for name in matching if name not in few]

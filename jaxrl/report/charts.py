@@ -10,6 +10,7 @@ import pandas as pd
 from jaxrl.errors import require
 from jaxrl.media.words import clean_name, listing
 from jaxrl.report import headings, logs, tags
+from jaxrl.report.layout import find_column
 from jaxrl.report.numbers import MISSING, read_numbers
 from jaxrl.report.settings import ReportSettings
 from jaxrl.report.spreadsheet import Sheet
@@ -20,12 +21,15 @@ _GROUP = re.compile(r"[\w./]+: ")  # A group of runs is named like `exp_name: pp
 
 
 def is_chart(sheet: Sheet) -> bool:
-    """Whether every column but the steps is headed like `RUN - TAG`."""
+    """Whether its columns are headed like `RUN - TAG`, beside their ranges or only the steps."""
     others = [name for name in sheet.headings if name and not _HEADING.fullmatch(name[:500])]
-    if len(others) != 1 or others[0] == sheet.headings[-1]:
-        return False
-    has_ranges = any(name.endswith("__MAX") for name in sheet.headings)
-    return has_ranges or (headings.role(others[0]) or "-")[0] == "step"
+    if any(name.endswith("__MAX") and name not in others for name in sheet.headings):
+        return True
+    return len(others) == 1 < len(list(filter(None, sheet.headings))) and _is_step(others[0])
+
+
+def _is_step(heading: str) -> bool:
+    return (headings.role(heading) or "-")[0] == "step"
 
 
 def read_chart(sheet: Sheet, path: Path, settings: ReportSettings) -> list[Reading]:
@@ -33,10 +37,12 @@ def read_chart(sheet: Sheet, path: Path, settings: ReportSettings) -> list[Readi
     matches = [_HEADING.fullmatch(name[:500]) for name in sheet.headings]
     columns = {match.groups(""): i for i, match in enumerate(matches) if match}
     require(len(columns) == sum(map(bool, matches)), "two runs have the same name")
-    step = next(i for i, name in enumerate(sheet.headings) if name and not matches[i])
-    is_named = any(role == "step" for role, _ in settings.named_columns)
-    axis = sheet.headings[step]
-    require(is_named or headings.role(axis), "name its first column with --columns step=1")
+    named = [find_column(name, sheet) for role, name in settings.named_columns if role == "step"]
+    steps = [i for i in named if i is not None] or [
+        i for i, name in enumerate(sheet.headings) if not matches[i] and _is_step(name)
+    ]
+    require(len(steps) == 1, "name its column of steps, as in --columns step=1")
+    step, axis = steps[0], sheet.headings[steps[0]]
     charted = list(dict.fromkeys(tag for _, tag, _ in columns))
     tag = logs.named_score(settings, charted) or tags.choose_score(charted) or ""
     require(tag, f"it charts {listing(charted)}, and no score; choose with --columns score=NAME")

@@ -101,7 +101,7 @@ def _intervals(
         for y, row in enumerate(rows):
             found, color = row["aggregates"][metric], styles[row["name"]]["color"]
             if found["ci95"]:
-                low, high = found["ci95"]
+                low, high = np.round(found["ci95"], 12)  # Or rounding errors may fill the axis.
                 axes.barh(y, high - low, left=low, height=0.6, color=color, alpha=0.75)
             axes.plot(
                 [found["value"]] * 2, [y - 0.3, y + 0.3], "-", color=figures.INK, linewidth=1.2
@@ -305,13 +305,17 @@ def _curves(agents: Agents, summarised: list[dict[str, Any]], styles: Styles) ->
         for run in (run for run in runs if run.stopped_early):
             end = (values[-1] for values in _smoothed(run.curves[0]))
             axes.plot(*end, color=styles[name]["color"], zorder=5, **cross)
+    spans = {name: axes.get_ylim() for name, axes in panels.items()}
     for cell, ((game, _), panel) in itertools.product(published, titles.items()):
         if cell[0].game == game and panel in panels:
             level = float(np.mean([run.score for run in cell]))
-            panels[panel].axhline(level, **styles[cell[0].agent] | _LEVEL)
+            low, high = spans[panel]
+            if max(low - level, level - high) <= 2 * (high - low):
+                panels[panel].axhline(level, **styles[cell[0].agent] | _LEVEL)
     caption = f"Each log is averaged into at most {_CURVE_POINTS} points."
     if published:
         caption += " A level line is a baseline's score, at the end of its own budget."
+        caption += " One that would flatten the curves is not drawn."
     if any(len(runs) > 1 for runs in lines.values()):
         caption += " A line is the mean of the runs that reach a step, and a band is their range."
     if checkpoints:

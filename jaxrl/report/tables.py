@@ -323,7 +323,8 @@ def _protocols(summary: dict[str, Any]) -> Table:
 
 def _baselines(baselines: list[dict[str, Any]]) -> Table:
     """How each baseline's scores were earned, and how its rules differ."""
-    rows, notes = [], dict[str, list[str]]()
+    rows, sources = [], dict[str, None]()
+    causes, notes = dict[str, list[str]](), dict[str, list[str]]()
     for each in baselines:
         name, differs = each["agent"], each["differs_in"]
         fewest, most = each["runs"]
@@ -331,17 +332,19 @@ def _baselines(baselines: list[dict[str, Any]]) -> Table:
         facts = (each[key] for key in ("algorithm", "rules", "budget", "checkpoint", "episodes"))
         marked = Cell(name, mark=OTHER_RULES if differs else "")
         rows.append([marked, *map(Cell, (*facts, each["citation"], str(each["games"]), runs))])
-        if differs:
-            known = [rule for rule in differs if rule != NOT_RECORDED]
-            causes = [f"It differs in {', '.join(known)}."] if known else []
-            causes += (
-                ["Its rules, or the others', are not all recorded."] if known != differs else []
-            )
-            notes.setdefault(" ".join(causes), []).append(name + OTHER_RULES)
-        for note in filter(None, (each["note"], f"Its scores are from {each['source']}.")):
-            notes.setdefault(note, []).append(name)
+        known = [rule for rule in differs if rule != NOT_RECORDED]
+        if known:
+            causes.setdefault(f"differing in {', '.join(known)}", []).append(name)
+        if known != differs:
+            causes.setdefault("whose rules, or the others', are not all recorded", []).append(name)
+        if each["note"]:
+            notes.setdefault(each["note"], []).append(name)
+        sources[each["source"]] = None
     caption = "How the published scores were earned. One score for a game may be a mean of runs."
+    for cause, names in causes.items():
+        caption += f" {OTHER_RULES} {', '.join(names)}, {cause}."
     caption += "".join(f" {', '.join(names)}: {note}" for note, names in notes.items())
+    caption += f" The scores are from {'; '.join(sources)}."
     header = ["Baseline", "Algorithm", "Rules", "Budget", "Checkpoint", "Episodes", "Citation"]
     return Table("Baselines", caption, [*header, "Games", "Scores a game"], rows, labels=7)
 

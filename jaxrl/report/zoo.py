@@ -64,9 +64,9 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
         "planned_steps": zoo.planned_steps,
     }
     logs = [log for _, log in monitors if len(log)]
-    if facts["protocol"] and "ram" not in version:
+    skip = _wrapper_skip(zoo) if zoo.config or not logs else _likely_skip(folder, game, version)
+    if facts["protocol"] and not version.startswith("ram"):
         version = ""  # The rules say all that it does.
-    skip = _wrapper_skip(zoo) if zoo.config else _likely_skip(folder, env, game) if logs else 1
     played = _training_curve(logs, zoo.config.get("n_envs"), skip) if logs else None
 
     if not (folder / name).is_file():
@@ -105,15 +105,15 @@ def read_zoo_run(folder: Path, settings: ReportSettings, name: str = EVALUATIONS
     )
 
 
-def _likely_skip(folder: Path, env: str, game: str) -> int:
+def _likely_skip(folder: Path, game: str, version: str) -> int:
     """How many of a monitor's steps make one of the agent's, where no settings say.
 
     `make_atari_env` puts its monitor beneath the wrapper's skip, whatever the id. A model in the
     folder may show that Gymnasium's wrappers were used, whose monitor lies above it.
     """
-    if not atari_game(game) or "ram" in env or not re.search(r"-v\d", env):
+    if not version or version.startswith("ram"):
         return 1
-    for path in sorted(folder.glob("*.zip"))[-1:] if "NoFrameskip" not in env else ():
+    for path in sorted(folder.glob("*.zip"))[-1:] if "NoFrameskip" not in version else ():
         with contextlib.suppress(ValueError, OSError):
             members = torch_file.open_zip(torch_file.read_unpacked(path))
             shown = sb3_file.recognises(members) and monitor_evidence.reading(

@@ -199,6 +199,12 @@ def test_the_means_in_a_chart_are_not_episodes(tmp_path, name, spread):
     assert (row["agent"], row["mean"], row["episodes"], row["ci95"]) == ("ppo", 190, None, None)
 
 
+def test_a_charts_columns_may_come_in_any_order_among_others(tmp_path):
+    text = f"note,a - {TAG}__MAX,a - {TAG},global_step\nfine,5,5,1000\nfine,7,7,2000"
+    (tmp_path / "breakout.csv").write_text(text)
+    assert read_runs(tmp_path / "breakout.csv")[0][0].curves[0].steps.tolist() == [1000, 2000]
+
+
 def test_dopamines_records_may_come_in_any_order(tmp_path):
     records = [
         {"Iteration": i, "Value": 5 * i + run, "Agent": "A"} for run in (0, 1) for i in range(4)

@@ -28,6 +28,15 @@ def test_monitor_files_count_the_frames_of_one_environment_each(tmp_path):
     assert run.score == 3 and run.protocol["episodes"] == "training"
 
 
+@pytest.mark.parametrize(
+    ("env", "steps"),
+    [("PongNoFrameskip-v4", 200), ("ALE/Pong-v5", 200), ("Pong-ram-v4", 800), ("Hopper-v5", 800)],
+)
+def test_a_lone_monitor_lies_beneath_the_atari_wrappers_skip(tmp_path, env, steps):
+    (tmp_path / "monitor.csv").write_text(f'#{{"env_id": "{env}"}}\nr,l,t\n1,800,1\n')
+    assert read_runs(tmp_path)[0][0].curves[0].steps.tolist() == [steps]
+
+
 @pytest.mark.parametrize("settings", [True, False])
 def test_only_the_run_that_stopped_early_is_flagged(tmp_path, settings):
     for algo, evaluations in (("a2c", 10), ("dqn", 4)):
@@ -52,6 +61,7 @@ def test_repeats_are_pooled_but_other_settings_are_not(tmp_path):
     runs = {row["agent"]: row["runs"] for row in summary["scores"]}
     assert runs == {"dqn": 1, "ppo [default]": 2, "ppo [gamma 0.9]": 1}
     assert list(summary["protocol_differences"]) == ["sticky_probability"]
+    assert summary["scores"][-1]["protocol"] == "sb3 (frame_cap not recorded)"
 
 
 @pytest.mark.parametrize(
