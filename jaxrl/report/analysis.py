@@ -1,7 +1,6 @@
 """Every number in a report, as the plain data that `--json` prints."""
 
 import itertools
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,6 +12,7 @@ from jaxrl.media.words import counted, listing
 from jaxrl.report import protocols, trends
 from jaxrl.report.baselines import add_baselines
 from jaxrl.report.environments import version_warnings
+from jaxrl.report.games import is_known, split_version
 from jaxrl.report.grouping import Agents
 from jaxrl.report.runs import Run, Source
 from jaxrl.report.scales import Scale, make_scale
@@ -139,7 +139,7 @@ def _with_suggestion(game: str) -> str:
     try:
         resolve_game(game)
     except ValueError as error:
-        if "did you mean" in str(error) and not re.search(r":|-v\d+$", game):
+        if "did you mean" in str(error) and not (is_known(game) or split_version(game)[1]):
             return f"{game} ({str(error).rpartition('; ')[2]})"
     return game
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from jaxrl.envs.procgen import TIME_LIMITS as PROCGEN_GAMES
 from jaxrl.media.words import listing
-from jaxrl.report.games import atari_game, split_version
+from jaxrl.report.games import atari_game, control_ids, split_version
 from jaxrl.report.runs import Run
 from jaxrl.report.settings import ReportSettings
 
@@ -16,9 +16,11 @@ PROCGEN = "procgen:"
 def with_common_names(runs: list[Run], settings: ReportSettings) -> list[Run]:
     """Give each environment one name. `maze` is Procgen's only if something here says Procgen."""
     names = {run.game for run in runs}
+    common = {name: control_ids().get(name.lower(), name) for name in names}
     if any("procgen" in name.lower() for name in (*names, settings.normalise)):
-        procgen = {name: game for name in names if (game := _procgen_game(name))}
-        runs = [dataclasses.replace(run, game=procgen.get(run.game, run.game)) for run in runs]
+        common |= {name: game for name in names if (game := _procgen_game(name))}
+    if any(name != game for name, game in common.items()):
+        runs = [dataclasses.replace(run, game=common[run.game]) for run in runs]
     return without_versions(runs) if settings.merge_versions else runs
 
 

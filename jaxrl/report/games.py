@@ -11,6 +11,7 @@ from jaxrl import stats
 from jaxrl.atari.games import games, games_in_name, is_game, resolve_game, split_suffix
 from jaxrl.envs.procgen import TIME_LIMITS as PROCGEN_GAMES
 from jaxrl.errors import require
+from jaxrl.stats.baselines import baselines
 
 MAX_OTHER_GAMES = 200
 _TITLES = {
@@ -61,6 +62,20 @@ def split_version(game: str) -> tuple[str, str]:
     """Split `Hopper-v4` into `Hopper` and `v4`."""
     name = _VERSION.sub("", game)
     return name, game[len(name) + 1 :]
+
+
+@functools.cache
+def control_ids() -> dict[str, str]:
+    """The Gymnasium ids that some baseline has, by their names in lower case."""
+    ids = (game for each in baselines().values() for game in each.scores)
+    return {game.lower(): game for game in ids if _VERSION.search(game)}
+
+
+def is_known(game: str) -> bool:
+    """Whether it is a game of Atari, MinAtar or Procgen, or some version of a control task."""
+    tasks = (split_version(each)[0] for each in control_ids())
+    is_task = split_version(game.lower())[0] in tasks
+    return is_task or game in games() or game.startswith(("procgen:", "minatar-"))
 
 
 def atari_version(name: str) -> str:
@@ -127,6 +142,8 @@ def game_in_names(names: Sequence[str], given: str | None) -> Found:
     """
     nearest = [re.sub(r"_\d+(_[0-9a-f-]{36})?$", "", name[:255]) for name in names[::-1][:4]]
     spelled = [(name, found) for name in nearest if (found := _games_in(name))]
+    # `Fast-v2` may be an environment or an agent, so a game that we know comes first.
+    spelled.sort(key=lambda each: not any(map(is_known, each[1])))
     name, found = spelled[0] if spelled else ("", {})
     if given and not any(map(_VERSION.search, found.values())):
         but = f", although the path has {name!r}" if found and given not in found else ""
@@ -151,5 +168,9 @@ def _games_in(name: str) -> dict[str, str]:
     if procgen and ("procgen" in words or len(words) == 1):
         return procgen
     # Gymnasium's ids begin with a capital, so `ppo-Hopper-v4` holds one and `ppo-v2` does not.
-    ids = (re.search("(?<![^-])[A-Z][a-z].*", each[0]) for each in _GYMNASIUM_ID.finditer(name))
-    return found or {match[0]: match[0] for match in ids if match}
+    matches = (re.search("(?<![^-])[A-Z][a-z].*", each[0]) for each in _GYMNASIUM_ID.finditer(name))
+    ids = [match[0] for match in matches if match]
+    first, is_cleanrl, _ = name.partition("__")
+    if is_cleanrl and _VERSION.search(first):
+        ids = [first]
+    return found or {each: each for each in ids}

@@ -42,14 +42,16 @@ _BESIDE = {
     | _set("frames timesteps lives wallclock walltime params parameters"),
     "count": _set("n # count num number size runs seeds episodes eps trials samples games evals"),
 }
-_MEASURES = _set("loss entropy kl clipfrac variance norm")
+SIZES = _set("size params parameters")  # Of a network or a batch, as likely as of a sample.
+_LOGGED_UNDER = _set("charts losses train rollout time eval test debug metrics perf")
 _QUANTITIES = _set("tag metric key variable statistic stat measure split phase")
 _FILLERS = SCORE_WORDS | _set("of per standard bound half width confidence interval run seed")
 _FILLERS |= _set(
     "sample game wall clock gpu cpu s h m human normalised normalized played seen cost"
 )
 _ALONE = re.compile(
-    r"no\.?|id|index|rank|year|date|unnamed: \d+|best|worst|peak|(best|peak)[ _]\w*(score|return|reward)"
+    r"no\.?|id|index|rank|year|date|unnamed: \d+|best|worst|peak"
+    r"|(best|peak)[ _]\w*(score|return|reward)"
     r"|((human|capped)[ _-])?normali[sz]ed([ _]score|[ _]return)?|(.*[\W_])?(notes?|comments?)"
     r"|(abs(olute)?|rel(ative)?|%)?[. _]*(diff(erence)?|delta|Δ|improvement|gain|ratio|speed-?up)"
     r"([ _]?\(?%\)?| (over|vs\.?|to) .*)?|p[-_ ]?value|(#|n|num)?[ _]?actions"
@@ -124,11 +126,12 @@ def is_setting(heading: str) -> bool:
 
 
 def is_measured(heading: str) -> bool:
-    """Whether it is like `train/loss` or `charts/SPS`, which a run gives and nobody sets."""
+    """Whether it is like `loss` or `charts/SPS`, which a run gives and nobody sets."""
     own = words(bare(heading))
-    if heading.lower().startswith(("config", "hparam", "param", "args")):
+    if is_setting(bare(heading)) or not SIZES.isdisjoint(own):
         return False
-    return heading.startswith(("_", "loss")) or bool(_kind(own)) or "".join(own[-1:]) in _MEASURES
+    is_logged = heading.partition("/")[0].lower() in _LOGGED_UNDER and "/" in heading
+    return is_logged or own[-1:] == ("loss",) or heading.startswith("_") or bool(_kind(own))
 
 
 def stem(heading: str) -> str:

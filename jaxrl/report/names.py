@@ -7,6 +7,8 @@ import itertools
 import re
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxrl.atari.games import NamedGame, game_spans, split_suffix
 from jaxrl.media.words import clean_name, listing
 from jaxrl.report import headings
@@ -64,9 +66,10 @@ def _mark(part: str, game: str) -> tuple[str, str]:
         else:  # In `pong_v2`, the version is the agent's.
             after = split_suffix(spelling)[1] + after
         part = part[:start] + _GAME + after
-    name = re.sub(r"^\w+:", "", game)  # Any other task has only its own name.
-    letters = "[-_ /]?".join(map(re.escape, re.sub(r"[-_ /]", "", name)))
-    part = re.sub(rf"(?i)(?<![a-z]){letters}([-_]v\d+)?(_\d+(?![^-_]))?(?![a-z])", _GAME, part)
+    # Any other task has only its own name, whose words may be turned round: `Breakout-MinAtar`.
+    words = re.split("[-_ /]", re.sub(r"^\w+:", "", game))
+    letters = "|".join("[-_ /]?".join(map(re.escape, "".join(w))) for w in (words, words[::-1]))
+    part = re.sub(rf"(?i)(?<![a-z])({letters})([-_]v\d+)?(_\d+(?![^-_]))?(?![a-z])", _GAME, part)
     return re.sub(rf"(?i)(?<![a-z])(env(_id)?=|game=|atari[-_])+{_GAME}", _GAME, part), version
 
 
@@ -75,6 +78,14 @@ def remainder(text: str) -> Parts:
     marks = _GAME + _TIME + _GAP
     closed = re.sub(rf"([-_., ]?)[-_., ]*[{marks}][-_., {marks}]*", r"\1", text)
     return tuple(filter(None, (part.strip("-_., \\") for part in closed.split("/"))))
+
+
+def agents_of_runs(names: np.ndarray, games: np.ndarray) -> np.ndarray:
+    """A table's names. One with a time or a UUID is a run's, and is read as a path would be."""
+    agents = names.copy()
+    for row in (row for row, name in enumerate(names) if LAUNCH.search(name)):
+        agents[row] = "/".join(remainder(strip((names[row],), games[row]).text)) or names[row]
+    return agents
 
 
 def name_agents(runs: list[Run], numbered: str) -> tuple[list[Run], list[str]]:

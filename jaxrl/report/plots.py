@@ -448,7 +448,7 @@ def _histograms(agents: Agents, styles: Styles) -> Plot | None:
         spacing = 1.1 * max(map(max, shares.values())) if len(names) > 1 else 0
         for name, heights in shares.items():
             floor = spacing * (len(names) - 1 - names.index(name))
-            look = styles[name] | {"baseline": floor}
+            look: dict[str, Any] = styles[name] | {"baseline": floor}
             axes.stairs(floor + heights, edges, fill=True, alpha=0.5, linewidth=0, **look)
             axes.stairs(floor + heights, edges, linewidth=1, **look)
         if spacing:

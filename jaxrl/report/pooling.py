@@ -69,16 +69,19 @@ def _counts_steps(heading: str) -> bool:
 
 
 def _may_be_setting(column: int, sheet: Sheet, layout: Layout) -> bool:
-    """False for a column that holds a seed, a time, or something that was measured."""
+    """False for a column that holds a seed, a time, or a number that was measured."""
     heading, kind = sheet.headings[column], layout.beside.get(column)
-    if kind == "length" and _counts_steps(heading):  # Round numbers are a budget.
-        return all(np.nansum(readings(cell)) % 500 == 0 for cell in sheet.cells[:100, column])
-    if kind or headings.is_setting(headings.bare(heading)):
-        return kind in ("setting", None)
+    cells = [cell for cell in sheet.cells[:100, column] if cell not in MISSING]
     is_seed = (headings.role(heading) or "-")[0] == "run" or "seed" in headings.words(heading)
-    is_measured = tags.is_score(heading) or headings.is_measured(heading)
-    is_time = _last_word(heading) in _TIMES
-    return bool(heading) and not (is_seed or is_measured or is_time)
+    if not heading or is_seed or kind == "ignored":
+        return False
+    if not re.search(r"\d", "".join(cells)):
+        return True
+    if kind == "length" and _counts_steps(heading):  # Round numbers are a budget.
+        return all(np.nansum(readings(cell)) % 500 == 0 for cell in cells)
+    is_beside = kind not in (None, "setting") and headings.SIZES.isdisjoint(headings.words(heading))
+    is_measured = is_beside or tags.is_score(heading) or headings.is_measured(heading)
+    return not (is_measured or _last_word(heading) in _TIMES)
 
 
 def _last_word(heading: str) -> str:
@@ -88,21 +91,19 @@ def _last_word(heading: str) -> str:
 def _sets_apart(heading: str, runs: pd.DataFrame) -> bool:
     """Whether a column's `text` differs among the runs of some `cell` in a way that may matter."""
     runs = runs[runs.groupby("cell")["text"].transform("nunique") > 1]
-    present = runs[~runs["text"].isin(MISSING)]
-    if len(runs) and not present.duplicated(["cell", "text"]).any():
-        if _last_word(heading) in _IDENTIFIERS and not _is_role(heading):
-            return False
-        # Nobody types such numbers: each run has its own, and most have four digits or more.
-        digits = present["text"].str.replace(r"[eE].*|\D", "", regex=True).str.strip("0").str.len()
-        if digits.median() >= 4 and all(map(is_number, present["text"][:100])):
-            return False
-    left: dict[int, set[tuple[str, names.Parts]]] = {}
+    is_identifier = _last_word(heading) in _IDENTIFIERS and not _is_role(heading)
+    if is_identifier and not runs.duplicated(["cell", "text"]).any():
+        return False
+    left: dict[int, set[object]] = {}
     for run in runs.itertuples():
-        stripped = names.strip((run.text,), run.game)
-        text = stripped.text
-        if not is_number(run.text):  # As in `ppo_3.zip`, of the run 3.
-            text = re.sub(rf"(?<=[-_/]){re.escape(str(getattr(run, 'run', '/')))}\b", "", text)
-        left.setdefault(run.cell, set()).add((stripped.version, names.remainder(text.lower())))
+        if is_number(run.text):
+            meaning: object = np.nanmin(readings(run.text))
+        else:
+            text, version, _ = names.strip((run.text,), run.game)
+            if seed := str(getattr(run, "run", "")):  # As in `ppo_3.zip`, of the run 3.
+                text = re.sub(rf"(?<=[-_/]){re.escape(seed)}\b", "", text)
+            meaning = version, names.remainder(text.lower())
+        left.setdefault(run.cell, set()).add(meaning)
         if len(left[run.cell]) > 1:
             return True
     return False

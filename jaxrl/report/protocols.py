@@ -32,7 +32,11 @@ def protocol_name(protocol: dict[str, Any] | None) -> str:
 def _name(encoded: str) -> str:
     protocol = json.loads(encoded)
     if "frame_skip" not in protocol:
-        words = protocol.get("name"), protocol.get("id"), "episodes" in protocol and _TRAINING
+        words = (
+            protocol.get("name"),
+            protocol.get("id"),
+            _TRAINING if "episodes" in protocol else "",
+        )
         return ", ".join(filter(None, words))
     name, changed = nearest_protocol(protocol)
     changes = ", ".join(f"{key} {value_text(protocol[key])}" for key in changed)

@@ -15,6 +15,7 @@ from jaxrl.media.words import clean_name, counted, listing
 from jaxrl.report import headings, logs, pooling, tags
 from jaxrl.report.games import atari_games, atari_version, game_in_names
 from jaxrl.report.layout import Layout, read_layout
+from jaxrl.report.names import agents_of_runs
 from jaxrl.report.numbers import MISSING, read_numbers
 from jaxrl.report.repeats import settle_repeats
 from jaxrl.report.settings import ReportSettings
@@ -156,6 +157,8 @@ def _melt(
     if "game" in found:
         found["version"] = _renamed(found["game"], atari_version)
         found["game"] = game_ids(found["game"])
+        if "agent" in found and not found.keys() & {"step", "episode"}:
+            found["agent"] = agents_of_runs(found["agent"], found["game"])
     return pd.DataFrame(found), rows, warnings
 
 

@@ -2,11 +2,8 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import pandas as pd
 
 from jaxrl import files
 from jaxrl.data.setup import SETTINGS, is_result
@@ -15,7 +12,17 @@ from jaxrl.errors import InputError, require
 from jaxrl.evaluation.sweep import settings as sweeps
 from jaxrl.files import PathLike
 from jaxrl.media.words import clean_name, counted, listing, printable
-from jaxrl.report import charts, containers, json_scores, logs, names, own, spreadsheet, tags, zoo
+from jaxrl.report import (
+    charts,
+    containers,
+    json_scores,
+    logs,
+    own,
+    saved_settings,
+    spreadsheet,
+    tags,
+    zoo,
+)
 from jaxrl.report.layout import ROW
 from jaxrl.report.runs import Run
 from jaxrl.report.score_table import read_scores
@@ -24,13 +31,6 @@ from jaxrl.report.tidy import Reading, to_runs
 from jaxrl.training.logs import LOG_NAME
 
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_SAMPLE_FACTORY = ".summary"  # The one hidden folder that holds logs.
-_SETTINGS_FILES = ("params.json", "config.json")  # Of RLlib and d3rlpy, and of Sample Factory.
-# Settings that say which run it is, or where it ran and logged, and not how it learned.
-_NO_SETTING = re.compile(
-    r"(?i)seed|(^|[._])(dir|path|name|experiment|(run|trial)_id|device|cuda|track)$|^(git|cli|hf)_"
-    r"|wandb|video|upload|save_|command_line|callbacks"
-)
 
 
 def split_label(argument: PathLike) -> tuple[str, Path]:
@@ -64,7 +64,7 @@ def read_sources(
                 own_runs = [
                     run for each in readings for run in to_runs(each, str(path), settings.protocol)
                 ]
-                own_runs = [_with_logged_settings(run, place) for run in own_runs]
+                own_runs = [saved_settings.added(run, place) for run in own_runs]
             except (ValueError, OSError) as error:
                 cause = printable(str(error)[:600])
                 problems.append(cause if cause.startswith(str(place)) else f"{place}: {cause}")
@@ -87,29 +87,7 @@ def read_sources(
         if not used:
             named = listing(sorted(others))
             warnings.append(f"--game was not used, since every source names its game: {named}.")
-    return [_without_settings(run, ignored) for run in runs], warnings
-
-
-def _without_settings(run: Run, ignored: set[str]) -> Run:
-    kept = {key: value for key, value in run.settings.items() if key.lower() not in ignored}
-    return dataclasses.replace(run, settings=kept) if len(kept) < len(run.settings) else run
-
-
-def _with_logged_settings(run: Run, place: Path) -> Run:
-    """Add the settings that a library saved beside its log, since they may set runs apart."""
-    if not (logs.is_log_file(place) or (place.is_dir() and "tag" in run.settings)):
-        return run
-    folder = place if place.is_dir() else place.parent
-    folder = folder.parents[1] if folder.parent.name == _SAMPLE_FACTORY else folder
-    found = dict(run.settings)
-    for path in filter(Path.is_file, (folder / name for name in _SETTINGS_FILES)):
-        found |= pd.json_normalize(files.read_json(path)).iloc[0].to_dict()
-    kept = {key: value for key, value in found.items() if not _NO_SETTING.search(key)}
-    for key, value in kept.items():
-        if key != "tag" and re.search("[A-Za-z]{2}", text := re.sub(r" at 0x\w+", "", str(value))):
-            stripped = names.strip((text,), run.game)
-            kept[key] = "/".join(filter(None, (*names.remainder(stripped.text), stripped.version)))
-    return dataclasses.replace(run, settings=kept)
+    return [saved_settings.without(run, ignored) for run in runs], warnings
 
 
 def _stands_for_its_folder(path: Path) -> bool:
@@ -195,7 +173,9 @@ def _walk(root: Path, warnings: list[str]) -> Iterator[tuple[Path, list[str]]]:
     visited, failed = set(), set()
     for folder, subfolders, held in os.walk(root, followlinks=True):
         real = os.path.realpath(folder)
-        shown = (name for name in subfolders if name[0] != "." or name == _SAMPLE_FACTORY)
+        shown = (
+            name for name in subfolders if name[0] != "." or name == saved_settings.SAMPLE_FACTORY
+        )
         subfolders[:] = [] if real in visited else sorted(shown)
         if real not in visited and Path(folder) not in failed:
             if sweeps.TABLE in held:

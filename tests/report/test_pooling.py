@@ -35,6 +35,11 @@ def with_column(tmp_path, heading, cells):
         ("env_id", ("Breakout-v4", "Breakout-v4", "Breakout-v5")),
         ("path", ("small/1.zip", "small/2.zip", "large/3.zip")),
         ("Name", ("a", "a", "b")),
+        ("tau", ("0.12345", "0.54321", "0.98765")),
+        ("params", ("1M", "1M", "8M")),
+        ("target_kl", ("0.5", "0.5", "10")),
+        ("loss", ("mse", "mse", "huber")),
+        ("finished", ("True", "True", "False")),
         ("mixed", ("true", "true", "false")),
         ("update_epochs", ("4", "4", "8")),
         ("learning_starts", ("1000", "1000", "50000")),
@@ -59,7 +64,7 @@ def test_any_column_that_sets_runs_apart_stops_the_report(tmp_path, heading, cel
         ("config.seed", ("1", "2", "3")),
         ("train/value_loss", ("0.5", "0.5", "0.25")),
         ("charts/SPS", ("900", "900", "1000")),
-        ("td", ("0.12345", "0.54321", "0.98765")),
+        ("lr", ("0.00025", "2.5e-4", "2.5E-04")),
         ("network", ("small", "small", "small")),
     ],
 )
@@ -107,6 +112,8 @@ def test_environment_ids_split_an_agent_in_tables_and_in_paths(tmp_path):
         "atari_breakout-{agent}-run{odd}",
         "Hopper-v4/{agent}/{odd}/25030{seed}-154411",
         "{agent}-Hopper-v4-seed{odd}",
+        "cheetah-run-v0__{agent}__{odd}__17600000{i}7",
+        "Breakout-MinAtar__{agent}__{odd}__17600000{i}7",
     ],
 )
 def test_a_path_less_its_game_seed_and_time_is_the_agent(tmp_path, path):
@@ -133,6 +140,18 @@ def test_other_numbers_in_a_path_are_not_seeds(tmp_path, names, agents):
     for name in names:
         write_events(tmp_path / "breakout" / name, {"eval/mean_reward": {1: 5}})
     assert len(means(tmp_path)) == agents
+
+
+def test_an_agents_version_is_not_an_environment(tmp_path):
+    write_events(tmp_path / "breakout" / "Rainbow-v2", {"eval/mean_reward": {1: 5}})
+    (row,) = make_report(tmp_path).summary["scores"]
+    assert (row["agent"], row["game"]) == ("Rainbow-v2", "breakout")
+
+
+def test_names_of_runs_in_a_table_are_read_as_paths_are(tmp_path):
+    rows = "".join(f"Pong-v5__ppo__{i}__176000000{i},Pong-v5,{i}\n" for i in (1, 2))
+    (tmp_path / "a.csv").write_text(f"Name,env_id,score\n{rows}")
+    assert means(tmp_path / "a.csv") == {"ppo": (2, 1.5)}
 
 
 def test_the_user_can_say_that_numbers_are_seeds(tmp_path):
