@@ -6,6 +6,7 @@ differ by more than rounding if that puts some ReLU's input on the other side of
 """
 
 import argparse
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +28,7 @@ NETWORKS = {
 FORMS = {
     "convolutions": gradients.Plain,
     "products": gradients.OnBlocks,
-    "patches": gradients.OnDistinctPatches,
+    "ours": gradients.OnDistinctPatches,
 }
 STEPS, GAMES, MINIBATCH, EPOCHS = 128, 8, 256, 4
 
@@ -45,8 +46,8 @@ def measurer(form: gradients.Plain, params: Any, repeats: int) -> Callable[[Any]
     """A function from a rollout to its time per sample, and its gradient."""
     rows = np.random.default_rng(0).permutation(STEPS * GAMES)[:MINIBATCH].astype(np.int32)
 
-    @jax.jit
-    def gradient(params: Any, arranged: jax.Array, rows: jax.Array) -> Any:
+    @functools.partial(jax.jit, static_argnums=0)
+    def gradient(form: gradients.Plain, params: Any, arranged: jax.Array, rows: jax.Array) -> Any:
         def loss(weights: Any, rows: jax.Array) -> jax.Array:
             batch = jax.lax.collapse(arranged, 0, 2)[rows]
             prediction, _ = form.network.apply({**params, "params": weights}, batch)
@@ -55,11 +56,12 @@ def measurer(form: gradients.Plain, params: Any, repeats: int) -> Callable[[Any]
         return form.mean(lambda rows: jax.grad(loss)(params["params"], rows), rows)
 
     def measure(pictures: jax.Array) -> tuple[float, Any]:
-        arranged = form.arrange(params, pictures)
-        once = least_seconds(lambda: form.arrange(params, pictures), repeats)
-        each = least_seconds(lambda: gradient(*arranged, rows), repeats)
+        chosen = form.suited_to(pictures)
+        arranged = chosen.arrange(params, pictures)
+        once = least_seconds(lambda: form.suited_to(pictures).arrange(params, pictures), repeats)
+        each = least_seconds(lambda: gradient(chosen, *arranged, rows), repeats)
         seconds = once / (STEPS * GAMES * EPOCHS) + each / MINIBATCH
-        return 1e6 * seconds, gradient(*arranged, rows)
+        return 1e6 * seconds, gradient(chosen, *arranged, rows)
 
     return measure
 

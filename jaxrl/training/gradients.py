@@ -9,6 +9,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrl import native
 from jaxrl.agents.networks import FLAX_FIELDS
@@ -24,6 +25,10 @@ class Plain:
 
     def __init__(self, network: Any) -> None:
         self.network = network
+
+    def suited_to(self, observations: jax.Array) -> "Plain":
+        """This form, or one that is quicker on this rollout [T, N, ...]."""
+        return self
 
     def arrange(self, params: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
         """The variables, and a rollout's observations [T, N, ...], as `network` takes them."""
@@ -62,6 +67,8 @@ class OnDistinctPatches(Plain):
     """
 
     _MOST_SAMPLES = 1024  # At once. If no two patches are equal, each takes 0.7 MB.
+    # The small trunk's products are so few that finding the repeats pays only if there are many.
+    _MOST_DISTINCT, _SAMPLES_TO_COUNT = 0.7, 128
 
     def __init__(self, network: Any) -> None:
         self._plain = network
@@ -73,6 +80,15 @@ class OnDistinctPatches(Plain):
         encoder = kind(patches.Trunk(kind.convolutions, limit))
         changes: dict[str, Any] = {"encoder": encoder, "normalise": False}
         super().__init__(_OnSamples(**_fields(network) | changes))
+        self._dense = OnBlocks(network) if isinstance(network.encoder, Small) else None
+
+    def suited_to(self, observations: jax.Array) -> Plain:
+        if self._dense is None:
+            return self
+        every = max(math.prod(observations.shape[:2]) // self._SAMPLES_TO_COUNT, 1)
+        some = np.asarray(observations)[::every]
+        numbers = np.asarray(self.network.encoder.trunk.number(some, Scaling(0.0, 1.0)).numbers[0])
+        return self._dense if len(np.unique(numbers)) > self._MOST_DISTINCT * numbers.size else self
 
     def arrange(self, params: Any, observations: jax.Array) -> tuple[Any, jax.Array]:
         scaling = _scaling(self._plain, params.get("statistics"))

@@ -1,5 +1,6 @@
 """One PPO update: from a rollout to new weights."""
 
+import copy
 import dataclasses
 import functools
 import warnings
@@ -110,7 +111,9 @@ class Learner:
         self._identity = network, traced, values_only, platform, bfloat16
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Learner) and self._identity == other._identity
+        if not isinstance(other, Learner):
+            return False
+        return self._identity == other._identity and type(self._form) is type(other._form)
 
     def __hash__(self) -> int:
         return hash(self._identity)
@@ -148,6 +151,13 @@ class Learner:
         self, state: LearnerState, rollout: Rollout, learning_rate: float
     ) -> tuple[LearnerState, dict[str, float]]:
         """Run every phase on one rollout. Returns the mean of each metric too."""
+        learner = copy.copy(self)
+        learner._form = self._form.suited_to(rollout.observations)
+        return learner._update(state, rollout, learning_rate)
+
+    def _update(
+        self, state: LearnerState, rollout: Rollout, learning_rate: float
+    ) -> tuple[LearnerState, dict[str, float]]:
         settings = self._settings
         params, observations = self._form.arrange(state.params, rollout.observations)
         optimisers = dict(state.optimisers)

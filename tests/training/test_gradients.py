@@ -101,6 +101,14 @@ def test_the_quick_forms_have_the_plain_gradient(case, monkeypatch):
 
 
 @needs_extension
+def test_the_small_trunk_is_dense_where_few_patches_repeat():
+    small, nature = (gradients.form_for(ActorCritic(each, 3)) for each in (Small(), Nature()))
+    assert small.suited_to(played("Breakout")) is small
+    assert type(small.suited_to(noise(4, 48, 48))) is gradients.OnBlocks
+    assert nature.suited_to(noise(4, 48, 48)) is nature
+
+
+@needs_extension
 def test_each_network_gets_the_quickest_form_that_fits_it(monkeypatch):
     def form(encoder):
         return type(gradients.form_for(ActorCritic(encoder, 3)))
