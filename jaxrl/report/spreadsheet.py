@@ -61,7 +61,8 @@ def read_sheet(text: str | list[Part], *, named: Collection[str], table: int | N
         choices = ", ".join(f"{number} ({parts[number].place})" for number in found[:8])
         require(len(found) == 1, f"its tables {choices} all hold scores; choose one with --table")
         table = found[0]
-    part = parts.get(1 if table is None or len(parts) == 1 else table)
+    is_plain = len(parts) == 1 and not parts[1].place  # `table` may be meant for another source.
+    part = parts.get(1 if table is None or is_plain else table)
     if part is None:
         raise InputError(f"it has no table {table}; it has {len(parts)}")
     sheet = _delimited(_plain_characters(part.text), named, part.first_line)

@@ -102,6 +102,12 @@ def workbook(**sheets):
     return saved.getvalue()
 
 
+def test_a_table_that_a_page_lacks_is_refused(read):
+    with pytest.raises(ValueError, match="no table 2; it has 1"):
+        read("|game|A|\n|-|-|\n|pong|1|\n", table=2)
+    assert triples(read("game,A\npong,1", table=2)[0]) == [("A", "pong", 1)]
+
+
 def test_a_workbook_gives_the_sheet_that_holds_scores(read, monkeypatch):
     rows = [["Results"], [], [None, "Game", "DQN", "PPÖ"], [None, "Pong", -20.5, 21]]
     rows += [[None, "Ms. Pac-Man", "2311.5", 1234]]
