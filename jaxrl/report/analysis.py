@@ -116,7 +116,7 @@ def _aggregated_games(agents: Agents, scale: Scale) -> tuple[dict[str, list[str]
     warnings = []
     if unscaled := [game for game in played if game not in usable]:
         warnings.append(
-            f"Left out of the aggregates, for want of a reference score: "
+            "Left out of the aggregates, for want of a reference score: "
             f"{listing(map(_with_suggestion, unscaled), 10)}. "
             "Give one with --normalise BASELINE, procgen-easy or procgen-hard, or with --bounds. "
             "For scores that are normalised already, use --normalise none."
@@ -153,7 +153,7 @@ def _thresholds(agents: Agents, games: dict[str, list[str]], scale: Scale) -> An
         for run in cells[game]
     ]
     low, high = np.percentile(scores or [0], [2, 85])
-    low, high = min(low, 0), max(high, high if scale.name in ("none", "record") else 1)
+    low, high = min(low, 0), high if scale.name in ("none", "record") else max(high, 1)
     bulk, step = np.linspace(low, high + 0.05 * (high - low or 1), BULK_THRESHOLDS, retstep=True)
     rest = max(scores or [0]) - bulk[-1]
     tail = np.geomspace(step, 1.05 * rest + 5 * step, 60) if rest >= 0 else np.zeros(0)

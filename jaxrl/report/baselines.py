@@ -1,7 +1,6 @@
 """Put built-in baselines beside a user's agents, and say whose rules differ from theirs."""
 
 import dataclasses
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from jaxrl.atari.games import games as atari_games
@@ -46,26 +45,23 @@ def describe(baseline: Baseline) -> dict[str, Any]:
 def add_baselines(own: Agents, settings: ReportSettings) -> Added:
     """The chosen baselines' runs on the user's games, or on all theirs if the user gave none."""
     ours = [cell[0] for cells in own.values() for cell in cells.values()]
-    added = Added({}, [], [])
+    added, games = Added({}, [], []), sorted({run.game for run in ours})
     for baseline in _chosen(ours, settings, added.warnings):
         runs = _runs(baseline, ours, settings)
         require(
             runs,
-            f"the baseline {baseline.name} has no score on {listing(_games(ours), 3)}; "
+            f"the baseline {baseline.name} has no score on {listing(games, 3)}; "
             "--list-baselines shows the others",
         )
         rivals = ours or [cell[0] for cell in next(iter(added.agents.values()), {}).values()]
-        differs = _differences(runs, rivals)
+        found = _differences(runs, rivals)
+        differs = list(dict.fromkeys(rule for _, rules in found for rule in rules))
         agent = f"{baseline.name} (published)" if baseline.name in own else baseline.name
         for run in runs:
             run = dataclasses.replace(run, agent=agent, method=agent, other_rules=bool(differs))
             added.agents.setdefault(agent, {}).setdefault(run.game, []).append(run)
         added.described.append(describe(baseline) | {"agent": agent, "differs_in": differs})
     return added
-
-
-def _games(runs: Iterable[Run]) -> list[str]:
-    return sorted({run.game for run in runs})
 
 
 def _protocol(baseline: Baseline, game: str) -> dict[str, Any] | None:
@@ -82,28 +78,21 @@ def _runs(baseline: Baseline, ours: list[Run], settings: ReportSettings) -> list
     ids = [game for game in baseline.scores if game in wanted or not ours]
     missing = {split_version(game)[0] for game in wanted} - {split_version(g)[0] for g in ids}
     others = {split_version(game)[0]: game for game in baseline.scores}
-    runs = [
-        Run(
-            game=game,
-            score=score,
-            source=f"the built-in {baseline.name}",
-            protocol=_protocol(baseline, game),
-            published=True,
-        )
-        for game in sorted([*ids, *(others[name] for name in missing & others.keys())])
-        for score in baseline.scores[game]
-    ]
+    runs, source = [], f"the built-in {baseline.name}"
+    for game in sorted([*ids, *(others[name] for name in missing & others.keys())]):
+        protocol = _protocol(baseline, game)
+        runs += [
+            Run(game=game, score=score, source=source, protocol=protocol, published=True)
+            for score in baseline.scores[game]
+        ]
     return environments.without_versions(runs) if settings.merge_versions else runs
 
 
-def _differences(runs: list[Run], rivals: list[Run]) -> list[str]:
-    """The rules in which a baseline is not known to match these runs of the same environments."""
+def _differences(runs: list[Run], rivals: list[Run]) -> list[tuple[str, list[str]]]:
+    """Each rival's game that a baseline played, and the rules that are not known to match there."""
     theirs = {split_version(run.game)[0]: run for run in runs}
-    found: dict[str, None] = {}
-    for rival in rivals:
-        if run := theirs.get(split_version(rival.game)[0]):
-            found |= dict.fromkeys(_differing(run, rival))
-    return list(found)
+    pairs = ((theirs.get(split_version(rival.game)[0]), rival) for rival in rivals)
+    return [(rival.game, _differing(run, rival)) for run, rival in pairs if run]
 
 
 def _differing(published: Run, rival: Run) -> list[str]:
@@ -132,9 +121,7 @@ def _comparable(ours: list[Run], settings: ReportSettings, warnings: list[str]) 
     )
     matching, nearly = {}, {}
     for baseline in (each for each in baselines().values() if each.name not in _NOT_AGENTS):
-        theirs = {split_version(run.game)[0]: run for run in _runs(baseline, ours, settings)}
-        pairs = ((theirs.get(split_version(rival.game)[0]), rival) for rival in ours)
-        found = [(rival.game, _differing(run, rival)) for run, rival in pairs if run]
+        found = _differences(_runs(baseline, ours, settings), ours)
         if games := {game for game, differs in found if not differs}:
             matching[baseline.name] = len(games)
         elif found and NOT_RECORDED not in found[0][1]:

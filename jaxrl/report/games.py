@@ -12,6 +12,7 @@ from jaxrl.atari.games import games, games_in_name, is_game, resolve_game, split
 from jaxrl.envs.procgen import TIME_LIMITS as PROCGEN_GAMES
 from jaxrl.errors import require
 from jaxrl.stats.baselines import baselines
+from jaxrl.stats.scores import random_and_human
 
 MAX_OTHER_GAMES = 200
 _TITLES = {
@@ -55,7 +56,7 @@ def score_range(game: str) -> tuple[float, float]:
     """Bounds on what one episode can score under the usual rules, as far as we know them."""
     if game in _RANGES:
         return _RANGES[game]
-    return (0, _MOST_POINTS) if game in stats.suite_games("atari-57") else (-math.inf, math.inf)
+    return (0, _MOST_POINTS) if random_and_human(game) else (-math.inf, math.inf)
 
 
 def split_version(game: str) -> tuple[str, str]:

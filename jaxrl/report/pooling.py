@@ -53,15 +53,15 @@ def check_runs_are_alike(
             apart.append(heading)
     if apart:
         agent = [sheet.headings[i] for i in layout.keys.get("agent", ())]
-        flags = (
-            shlex.quote(",".join(f"{role}={name}" for name in each))
-            for role, each in (("agent", agent + apart), ("ignore", apart))
-        )
-        raise InputError(
+        split = shlex.quote(",".join(f"agent={name}" for name in agent + apart))
+        pooled = shlex.quote(",".join(f"ignore={name}" for name in apart))
+        message = (
             f"an agent's runs of one game differ in {listing(map(repr, apart))}. To name them "
-            "apart say --columns {}, and to pool them say --columns {}".format(*flags)
-            + f". If it counts steps of training, say step={apart[0]}" * _counts_steps(apart[0])
+            f"apart say --columns {split}, and to pool them say --columns {pooled}"
         )
+        if _counts_steps(apart[0]):
+            message += f". If it counts steps of training, say step={apart[0]}"
+        raise InputError(message)
 
 
 def _counts_steps(heading: str) -> bool:
