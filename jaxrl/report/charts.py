@@ -58,9 +58,9 @@ def read_chart(sheet: Sheet, path: Path, settings: ReportSettings) -> list[Readi
         points_are_usual=sheet.points_are_usual,
     )
     points = pd.DataFrame({"step": numbers[: len(rows)], "score": numbers[len(rows) :]})
-    readings = []
+    readings, origin, runs = [], logs.file_origin(path), list(lines)
     for number, own in points.groupby(which):
-        name = list(lines)[number]
+        name = runs[number]
         low, high = (columns.get((name, tag, end), lines[name]) for end in ("__MIN", "__MAX"))
         averaged = bool(_GROUP.match(name)) or (sheet.cells[:, low] != sheet.cells[:, high]).any()
         kind = (
@@ -68,7 +68,7 @@ def read_chart(sheet: Sheet, path: Path, settings: ReportSettings) -> list[Readi
         )
         reading = logs.from_scalars(
             own,
-            (*logs.file_origin(path), _GROUP.sub("", name)),
+            (*origin, _GROUP.sub("", name)),
             tag,
             f"a Weights & Biases chart with {kind}, step in {clean_name(axis)!r}",
             settings,

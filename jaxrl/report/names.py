@@ -8,6 +8,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jaxrl.atari.games import NamedGame, game_spans, split_suffix
 from jaxrl.media.words import clean_name, listing
@@ -83,7 +84,8 @@ def remainder(text: str) -> Parts:
 def agents_of_runs(names: np.ndarray, games: np.ndarray) -> np.ndarray:
     """A table's names. One with a time or a UUID is a run's, and is read as a path would be."""
     agents = names.copy()
-    for row in (row for row, name in enumerate(names) if LAUNCH.search(name)):
+    launched = [name for name in pd.unique(names) if LAUNCH.search(name)]
+    for row in np.flatnonzero(pd.Series(names).isin(launched)):
         agents[row] = "/".join(remainder(strip((names[row],), games[row]).text)) or names[row]
     return agents
 
@@ -144,10 +146,10 @@ def _without_numbered_seeds(
                 continue
             else:
                 counts_up = max(found) - min(found) == len(found) - 1
-                is_seed = has_seed = numbered == "runs" or (counts_up and numbered == "auto")
+                is_seed = numbered == "runs" or (counts_up and numbered == "auto")
+                has_seed = True  # Only the last number that varies may be the seed.
                 if not is_seed:
                     doubtful.append(run)
-                    has_seed = True
             if is_seed:
                 text = text[: match.start()] + _GAP + text[match.end() :]
         paths[run] = remainder(text)

@@ -86,6 +86,7 @@ def to_runs(reading: Reading, path: str = "", protocol: str | None = None) -> li
     names = points[_OWNER].iloc[order[edges[:-1]]].itertuples(index=False)
     source = Source(path or reading.place, reading.read_as, reading.left_out)
     lengths = () if reading.lengths is None else reading.lengths[:100]
+    first_length = float(np.median(lengths)) if len(lengths) else None
     runs = []
     for own, span in zip(names, itertools.pairwise(edges), strict=True):
         rows = order[slice(*span)]
@@ -93,7 +94,7 @@ def to_runs(reading: Reading, path: str = "", protocol: str | None = None) -> li
         facts = {
             "source": f"{reading.place}, line {line[rows].min()}" if line[first] else reading.place,
             "identity": f"run {clean_name(own.run)}" if isinstance(own.run, str) else "",
-            "first_length": float(np.median(lengths)) if len(lengths) else None,
+            "first_length": first_length,
             **reading.facts,
         }
         rules = dict(facts.get("protocol") or _protocol(own.protocol or protocol or "") or {})

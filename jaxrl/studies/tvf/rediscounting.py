@@ -104,7 +104,7 @@ def _grow(policy: Agent, design: RediscountDesign, folder: Path, progress: bool)
         progress=progress,
     ).result
     assert policy.value_meaning
-    longest = max(row.length for row in result.parts.scores.episodes)
+    longest = int(max(result.lengths))
     require(
         longest < max(policy.value_meaning.horizons),
         f"a game of {design.agent} lasted {longest:,} steps, which is beyond its longest head",
