@@ -70,7 +70,8 @@ def _mark(part: str, game: str) -> tuple[str, str]:
     # Any other task has only its own name, whose words may be turned round: `Breakout-MinAtar`.
     words = re.split("[-_ /]", re.sub(r"^\w+:", "", game))
     letters = "|".join("[-_ /]?".join(map(re.escape, "".join(w))) for w in (words, words[::-1]))
-    part = re.sub(rf"(?i)(?<![a-z])({letters})([-_]v\d+)?(_\d+(?![^-_]))?(?![a-z])", _GAME, part)
+    suffix = r"([-_]v\d+)?((?<=v\d)_\d+(?![^-_]))?"  # Only an id is followed by a run's number.
+    part = re.sub(rf"(?i)(?<![a-z])({letters}){suffix}(?![a-z])", _GAME, part)
     return re.sub(rf"(?i)(?<![a-z])(env(_id)?=|game=|atari[-_])+{_GAME}", _GAME, part), version
 
 

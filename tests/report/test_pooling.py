@@ -142,6 +142,13 @@ def test_other_numbers_in_a_path_are_not_seeds(tmp_path, names, agents):
     assert len(means(tmp_path)) == agents
 
 
+@pytest.mark.parametrize(("game", "agents"), [("coinrun", 2), ("Hopper-v4", 1)])
+def test_a_number_after_another_task_is_a_run_only_after_its_id(tmp_path, game, agents):
+    for number in (64, 128):
+        write_events(tmp_path / f"ppo_{game}_{number}", {"eval/mean_reward": {1: 5}})
+    assert len(means(tmp_path, game=game)) == agents
+
+
 def test_an_agents_version_is_not_an_environment(tmp_path):
     write_events(tmp_path / "breakout" / "Rainbow-v2", {"eval/mean_reward": {1: 5}})
     (row,) = make_report(tmp_path).summary["scores"]
